@@ -1,0 +1,1 @@
+"""Content-based copy detection for live broadcast streams."""

@@ -1,0 +1,1 @@
+"""The asyncio daemon: workers, journal, publishing, metrics and the HTTP API."""

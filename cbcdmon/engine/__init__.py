@@ -1,0 +1,1 @@
+"""Packets in, findings out: no clock, sockets or asyncio."""

@@ -1,0 +1,1 @@
+"""Synthetic footage, alterations and accuracy measures."""

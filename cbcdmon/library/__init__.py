@@ -1,0 +1,1 @@
+"""References and their indexes, in LMDB."""

@@ -1,0 +1,1 @@
+"""Voting, temporal matching, verification and fusion."""

@@ -1,0 +1,1 @@
+"""Sources, the timeline, the packet buffer and selective decoding."""
