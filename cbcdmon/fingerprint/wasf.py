@@ -33,9 +33,9 @@ _EAR = (10 ** (_EAR_DB / 10)).astype(np.float32)
 # The power of a bin that holds only 16-bit rounding noise, roughly.
 _FLOOR = np.float32(1e-7)
 
-# Time's constant term is left out: a channel's colouring shifts it, and a steady tone has no other.
-_OVER_TIME = dct_basis(_CLIP_FRAMES)[1:7]
-_OVER_BANDS = dct_basis(_BANDS)[:12].T
+# The slowest terms are left out: unrelated sounds share them, and a voice-over moves them most.
+_OVER_TIME = dct_basis(_CLIP_FRAMES)[2:8]
+_OVER_BANDS = dct_basis(_BANDS)[2:].T
 # A clip whose flatness varies less than this is silence or a tone. Raising it loses calm music.
 MIN_VARIATION = 1.0
 
@@ -79,9 +79,13 @@ class Wasf:
 
 
 def _flatness(samples: Array) -> Array:
-    """Each 60 ms frame's geometric over arithmetic mean of ear-weighted power, in 14 bands."""
+    """The log of arithmetic over weighted geometric mean power: frames x 14 bands, 0 where flat.
+
+    A bin's weight is its share of the band's power, since loud bins mask their neighbours.
+    """
     frames = sliding_window_view(samples, _FRAME)[::_HOP]
     spectrum = np.fft.rfft(frames * _WINDOW, _FFT)[:, _EDGES[0] : _EDGES[-1]]
     power = (spectrum.real**2 + spectrum.imag**2) * _EAR + _FLOOR
-    flatness: Array = np.exp(np.log(power) @ _BAND_MEAN) / (power @ _BAND_MEAN)
+    mean = power @ _BAND_MEAN
+    flatness: Array = np.log(mean) - (power * np.log(power)) @ _BAND_MEAN / mean
     return flatness
