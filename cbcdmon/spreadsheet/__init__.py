@@ -1,0 +1,1 @@
+"""CSV as spreadsheets really save it: tables, dates and durations in, safe cells out."""
