@@ -1,0 +1,119 @@
+"""Local media files."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+import av
+from av.container import InputContainer
+
+from cbcdmon.errors import InputError
+from cbcdmon.media.demux import DEMUX_OPTIONS, Coded, check_picture_size, place, read_stamps
+from cbcdmon.media.options import Selection
+from cbcdmon.media.packets import Packet
+from cbcdmon.media.selection import choose_tracks
+from cbcdmon.media.timeline import LONGEST_HOLE_S, Stamp, Timeline
+
+__all__ = ["MediaFile", "Selection"]
+
+# No playlists or scripts: an uploaded file must not be able to name other files or hosts.
+FORMATS = (
+    "mpegts,mpeg,mov,matroska,mxf,avi,flv,asf,ogg,nut,dv,gxf,ivf,yuv4mpegpipe,h264,hevc,mpegvideo,"
+    "wav,w64,aiff,caf,au,flac,mp3,aac,loas,ac3,eac3,wv,amr"
+)
+# Their timestamps may jump, and they state no length against which truncation would show.
+_BROADCAST_FORMATS = ("mpegts", "mpeg")
+_FORMATS_THAT_STATE_LENGTH = ("mov", "matroska", "mxf", "avi", "flv", "flac")
+# Elsewhere a gap is a still picture or a pause, unless it is absurd.
+_LONGEST_PAUSE_S = 600.0
+
+
+class MediaFile:
+    """Raises InputError, with the path and the cause, for a file that cannot be read."""
+
+    def __init__(self, path: str | os.PathLike[str], selection: Selection | None = None) -> None:
+        self.path = Path(path)
+        self.damage: str | None = None
+        self.container = self._open()
+        try:
+            self.tracks = choose_tracks(self.container, selection or Selection())
+            if picture := self.tracks.picture:
+                check_picture_size(picture.codec_context.width, picture.codec_context.height)
+        except InputError as error:
+            self.close()
+            raise self._error(str(error)) from None
+        self.has_picture = self.tracks.picture is not None
+        self.has_sound = self.tracks.sound is not None
+        duration = self.container.duration
+        self.seconds = duration / av.time_base if duration and duration > 0 else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.container.close()
+
+    def packets(self) -> Iterator[Packet]:
+        """Everything that can be read. Afterwards `damage` says if that was not the whole."""
+        broadcast = self.container.format.name in _BROADCAST_FORMATS
+        hole_s = LONGEST_HOLE_S if broadcast else _LONGEST_PAUSE_S
+        timeline: Timeline[Coded] = Timeline(self.has_picture, lambda: hole_s)
+        end_s = None
+        for packet in place(self._stamps(), timeline):
+            if end_s is None or packet.stream_s > end_s:
+                end_s = packet.stream_s + packet.duration_s
+            yield packet
+        if end_s is None:
+            raise self._error(self.damage or "truncated: it ends before its first frame")
+        self.damage = self.damage or self._truncation(end_s)
+
+    def _stamps(self) -> Iterator[Stamp[Coded]]:
+        try:
+            yield from read_stamps(self.container, self.tracks)
+        except av.FFmpegError as error:
+            self.damage = f"truncated or damaged: reading stopped early ({error.strerror})"
+
+    def _truncation(self, end_s: float) -> str | None:
+        if not self.container.format.name.startswith(_FORMATS_THAT_STATE_LENGTH):
+            return None
+        stated_s = self.seconds
+        if stated_s is not None and end_s < stated_s - 1:
+            return f"truncated: it ends after {end_s:.1f} s of the {stated_s:.1f} s that it states"
+        return None
+
+    def _error(self, cause: str) -> InputError:
+        return InputError(f"{self.path}: {cause}")
+
+    def _open(self) -> InputContainer:
+        try:
+            status = self.path.stat()
+            if stat.S_ISDIR(status.st_mode):
+                raise self._error("it is a folder, not a file")
+            if stat.S_ISREG(status.st_mode) and not status.st_size:
+                raise self._error("the file is empty")
+            options = {**DEMUX_OPTIONS, "protocol_whitelist": "file", "format_whitelist": FORMATS}
+            return av.open(f"file:{self.path}", options=options, metadata_errors="replace")
+        except FileNotFoundError:
+            raise self._error("no such file") from None
+        except PermissionError:
+            raise self._error("permission denied") from None
+        except av.FFmpegError:
+            raise self._error(self._why_unreadable()) from None
+        except OSError as error:
+            raise self._error(str(error.strerror)) from None
+
+    def _why_unreadable(self) -> str:
+        with self.path.open("rb") as file:
+            head = file.read(12)
+        if head[4:8] == b"ftyp":
+            return "truncated or damaged: the MP4 file has no readable index"
+        if head.startswith((b"\x1a\x45\xdf\xa3", b"RIFF", b"OggS", b"fLaC", b"FLV")):
+            return "truncated or damaged: its header is incomplete"
+        return "not a media file, or not in a supported format"

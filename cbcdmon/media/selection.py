@@ -1,0 +1,121 @@
+"""Chooses one picture track and one sound track, always from the same programme."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+import av
+import av.logging
+from av.container import InputContainer
+from av.stream import Disposition, Stream
+
+from cbcdmon.errors import InputError
+from cbcdmon.media.options import Selection
+
+_NOT_THE_MAIN_SOUND = Disposition.visual_impaired | Disposition.comment | Disposition.descriptions
+
+
+@dataclass(frozen=True, slots=True)
+class Programme:
+    number: int | None  # None where the container has no programmes.
+    service: str | None
+    streams: tuple[Stream, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Tracks:
+    picture: av.VideoStream | None
+    sound: av.AudioStream | None
+
+    @property
+    def streams(self) -> list[Stream]:
+        return [stream for stream in (self.picture, self.sound) if stream is not None]
+
+
+def list_programmes(container: InputContainer) -> list[Programme]:
+    """PyAV has no interface to programmes, so they are read from FFmpeg's listing."""
+    whole = [Programme(None, None, tuple(container.streams))]
+    if container.format.name not in ("mpegts", "rtp"):
+        return whole
+    level = av.logging.get_level()
+    av.logging.set_level(av.logging.INFO)
+    try:
+        listing = container.dumps_format()
+    finally:
+        av.logging.set_level(level)
+    programmes = []
+    for section in re.split(r"^  (?=Program \d|No Program)", listing, flags=re.MULTILINE):
+        if number := re.match(r"Program (\d+)", section):
+            service = re.search(r"^ +service_name *: (.*)$", section, re.MULTILINE)
+            indexes = re.findall(r"^ +Stream #\d+:(\d+)", section, re.MULTILINE)
+            streams = tuple(container.streams[int(index)] for index in indexes)
+            programmes.append(Programme(int(number[1]), service and service[1].strip(), streams))
+    return programmes or whole
+
+
+def choose_tracks(container: InputContainer, selection: Selection) -> Tracks:
+    """Raises InputError, listing what there is, if the selection fits nothing."""
+    programmes = list_programmes(container)
+    wanted = [programme for programme in programmes if _is_selected(programme, selection)]
+    if not wanted:
+        held = ", ".join(map(_describe, programmes))
+        raise InputError(f"no programme has {selection.describe()}; it holds {held}")
+    choices = [_tracks_of(programme, selection) for programme in wanted]
+    best = max(choices, key=lambda tracks: any(map(_has_data, tracks.streams)))
+    if not best.streams:
+        raise InputError("it holds no picture or sound that can be decoded")
+    return best
+
+
+def _describe(programme: Programme) -> str:
+    pids = " ".join(str(stream.id) for stream in programme.streams)
+    if programme.number is None:
+        return "no programmes"
+    return f"programme {programme.number} ({programme.service or 'unnamed'}; PIDs {pids})"
+
+
+def _is_selected(programme: Programme, selection: Selection) -> bool:
+    service = selection.service
+    return (
+        selection.programme in (None, programme.number)
+        and (service is None or service.casefold() == (programme.service or "").casefold())
+        and set(selection.pids) <= {stream.id for stream in programme.streams}
+    )
+
+
+def _has_data(stream: Stream) -> bool:
+    """False for a PID that is declared but empty or scrambled."""
+    if isinstance(stream, av.AudioStream):
+        return stream.codec_context.sample_rate > 0
+    return stream.start_time is not None or bool(stream.codec_context.extradata)
+
+
+def _tracks_of(programme: Programme, selection: Selection) -> Tracks:
+    decodable = [stream for stream in programme.streams if stream.codec_context is not None]
+    pictures = [
+        stream
+        for stream in decodable
+        if isinstance(stream, av.VideoStream) and not stream.disposition & Disposition.attached_pic
+    ]
+    sounds = [stream for stream in decodable if isinstance(stream, av.AudioStream)]
+    if sounds and selection.language:
+        spoken = [s for s in sounds if selection.language.lower() in _languages(s)]
+        if not spoken:
+            held = ", ".join(sound.language or "unlabelled" for sound in sounds)
+            raise InputError(f"no sound is in the language {selection.language!r}; it holds {held}")
+        sounds = spoken
+
+    def rank(stream: Stream) -> tuple[bool, ...]:
+        return (
+            stream.id in selection.pids,
+            _has_data(stream),
+            not stream.disposition & _NOT_THE_MAIN_SOUND,
+            bool(stream.disposition & Disposition.default),
+        )
+
+    return Tracks(max(pictures, key=rank, default=None), max(sounds, key=rank, default=None))
+
+
+def _languages(stream: Stream) -> list[str]:
+    return (stream.language or "").lower().split(",")

@@ -1,0 +1,172 @@
+"""One continuous timeline for picture and sound, whatever their timestamps do.
+
+Each track has an offset from source time to stream time. Where timestamps jump, packets are held
+for a few frames, until the earliest picture after the jump is known. That picture then follows
+the last one before the jump, and the sound takes the same offset, which keeps the two in step.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+Payload = TypeVar("Payload")
+
+WRAP_S = 2**33 / 90_000
+# A longer gap in a broadcast recording is a jump; a shorter one is lost packets. FFmpeg agrees.
+LONGEST_HOLE_S = 10.0
+# Decode times that fall back by less than this are jitter, not a jump.
+JITTER_S = 0.3
+# Steps up to this long are ordinary, and need no further thought.
+ORDINARY_STEP_S = 1.0
+# How far apart a multiplexer may put the picture and sound of one moment.
+SKEW_S = 2.0
+MAX_HELD = 400
+
+
+@dataclass(slots=True)
+class Stamp(Generic[Payload]):
+    """A packet's times: source times on the way in, stream times on the way out."""
+
+    picture: bool
+    decode_s: float | None
+    present_s: float | None
+    duration_s: float
+    key: bool
+    payload: Payload
+    shown: bool = True  # False for a picture that an edit list only needs as a reference.
+
+
+@dataclass(slots=True)
+class _Track:
+    offset_s: float | None = None
+    next_decode_s: float = 0.0
+    end_s: float = 0.0
+
+
+def _unwrap(seconds: float) -> float:
+    """The equivalent difference nearest to zero, modulo the 33-bit clock."""
+    return math.remainder(seconds, WRAP_S)
+
+
+class Timeline(Generic[Payload]):
+    """Feed stamps in the order of arrival. `longest_hole_s` tells loss from a forward jump."""
+
+    def __init__(
+        self, has_picture: bool, longest_hole_s: Callable[[], float] = lambda: LONGEST_HOLE_S
+    ) -> None:
+        self._has_picture = has_picture
+        self._longest_hole_s = longest_hole_s
+        self._picture, self._sound = _Track(), _Track()
+        self._held: list[Stamp[Payload]] = []
+
+    def feed(self, stamp: Stamp[Payload]) -> list[Stamp[Payload]]:
+        """The stamps that now have a place, each track's in the order they came."""
+        waiting = self._held and any(held.picture == stamp.picture for held in self._held)
+        if not waiting and self._place(stamp):
+            return [stamp]
+        self._held.append(stamp)
+        return self._rejoin() if self._seen_enough() else []
+
+    def flush(self) -> list[Stamp[Payload]]:
+        placed = []
+        while self._held:
+            placed += self._rejoin()
+        return placed
+
+    def _place(self, stamp: Stamp[Payload]) -> bool:
+        track = self._picture if stamp.picture else self._sound
+        source_s = stamp.present_s if stamp.decode_s is None else stamp.decode_s
+        if source_s is None:
+            self._settle(stamp, track, track.next_decode_s)
+            return True
+        if track.offset_s is not None:
+            step_s = source_s + track.offset_s - track.next_decode_s
+            if -JITTER_S <= step_s <= ORDINARY_STEP_S:
+                self._settle(stamp, track, source_s + track.offset_s)
+                return True
+        other = self._sound if stamp.picture else self._picture
+        for offset_s in (other.offset_s, track.offset_s):
+            if offset_s is not None and self._fits(source_s + offset_s, track, other):
+                decode_s = other.next_decode_s if track.offset_s is None else track.next_decode_s
+                decode_s += _unwrap(source_s + offset_s - decode_s)
+                track.offset_s = decode_s - source_s
+                self._settle(stamp, track, decode_s)
+                return True
+        return False
+
+    def _fits(self, decode_s: float, track: _Track, other: _Track) -> bool:
+        """Whether this time is a wrap, a hole, or a track that joins or follows the other."""
+        if track.offset_s is None:
+            return abs(_unwrap(decode_s - other.next_decode_s)) <= self._longest_hole_s() + SKEW_S
+        decode_s = track.next_decode_s + _unwrap(decode_s - track.next_decode_s)
+        newest_s = max(track.next_decode_s, other.next_decode_s)
+        # Sound may overlap itself at a splice, since the picture decides where the splice is.
+        follows = track is self._sound and other.offset_s not in (None, track.offset_s)
+        earliest_s = track.next_decode_s - (SKEW_S if follows else JITTER_S)
+        return earliest_s <= decode_s <= newest_s + self._longest_hole_s()
+
+    @staticmethod
+    def _settle(stamp: Stamp[Payload], track: _Track, decode_s: float) -> None:
+        delay_s = 0.0
+        if stamp.decode_s is not None and stamp.present_s is not None:
+            delay_s = stamp.present_s - stamp.decode_s
+            if not 0 <= delay_s <= ORDINARY_STEP_S:
+                delay_s = _unwrap(delay_s)
+                if not 0 <= delay_s <= 6 * LONGEST_HOLE_S:
+                    delay_s = 0.0  # A damaged presentation time.
+        # A presentation time alone may run frames ahead of the decode times that follow it.
+        if stamp.decode_s is not None or stamp.present_s is None or not stamp.picture:
+            track.next_decode_s = decode_s + stamp.duration_s
+        else:
+            track.next_decode_s = max(track.next_decode_s, decode_s - ORDINARY_STEP_S / 2)
+        stamp.decode_s, stamp.present_s = decode_s, decode_s + delay_s
+        end_s = stamp.present_s + stamp.duration_s
+        if end_s > track.end_s:
+            track.end_s = end_s
+
+    def _run(self, picture: bool) -> list[Stamp[Payload]]:
+        return [stamp for stamp in self._held if stamp.picture == picture]
+
+    def _seen_enough(self) -> bool:
+        if len(self._held) >= MAX_HELD or not self._has_picture:
+            return True
+        pictures = [stamp for stamp in self._run(True) if stamp.shown]
+        if not pictures:
+            return sum(stamp.duration_s for stamp in self._run(False)) > 2 * SKEW_S
+        # No picture is presented before it is decoded, so none can now precede the first.
+        first_s, last_s = pictures[0].present_s, pictures[-1].decode_s
+        if len(pictures) > 16 or first_s is None:
+            return True
+        return last_s is not None and _unwrap(last_s - first_s) >= 0
+
+    def _rejoin(self) -> list[Stamp[Payload]]:
+        """Start a new stretch where the last one ended, and place what was held."""
+        run = self._run(True) or self._run(False)
+        first = run[0]
+        track, other = (
+            (self._picture, self._sound) if first.picture else (self._sound, self._picture)
+        )
+        source_s = first.present_s if first.decode_s is None else first.decode_s
+        if source_s is None:
+            source_s = 0.0
+        if first.picture and (first.key or track.offset_s is None):
+            delays_s = [
+                _unwrap(stamp.present_s - source_s)
+                for stamp in run
+                if stamp.present_s is not None and stamp.shown
+            ]
+            nearby_s = [delay_s for delay_s in delays_s if 0 <= delay_s <= 6 * LONGEST_HOLE_S]
+            decode_s = track.end_s - min(nearby_s, default=0.0)
+        else:
+            decode_s = track.next_decode_s
+        if other.offset_s is not None and decode_s < other.next_decode_s - SKEW_S:
+            decode_s = other.next_decode_s  # This track was away while the other went on.
+        track.offset_s, track.next_decode_s = decode_s - source_s, decode_s
+        self._settle(first, track, decode_s)
+        held, self._held = self._held, []
+        placed = [first]
+        for stamp in held:
+            if stamp is not first:
+                placed += self.feed(stamp)
+        return placed
