@@ -12,10 +12,9 @@ import av
 from av.container import InputContainer
 
 from cbcdmon.errors import InputError
-from cbcdmon.media.demux import DEMUX_OPTIONS, Coded, check_picture_size, place, read_stamps
+from cbcdmon.media.demux import DEMUX_OPTIONS, Coded, Demuxer, place
 from cbcdmon.media.options import Selection
 from cbcdmon.media.packets import Packet
-from cbcdmon.media.selection import choose_tracks
 from cbcdmon.media.timeline import LONGEST_HOLE_S, Stamp, Timeline
 
 __all__ = ["MediaFile", "Selection"]
@@ -38,17 +37,15 @@ class MediaFile:
     def __init__(self, path: str | os.PathLike[str], selection: Selection | None = None) -> None:
         self.path = Path(path)
         self.damage: str | None = None
-        self.container = self._open()
+        container = self._container = self._open()
         try:
-            self.tracks = choose_tracks(self.container, selection or Selection())
-            if picture := self.tracks.picture:
-                check_picture_size(picture.codec_context.width, picture.codec_context.height)
+            self.demuxer = Demuxer(container, selection or Selection())
         except InputError as error:
             self.close()
             raise self._error(str(error)) from None
-        self.has_picture = self.tracks.picture is not None
-        self.has_sound = self.tracks.sound is not None
-        duration = self.container.duration
+        self.has_picture = self.demuxer.tracks.picture is not None
+        self.has_sound = self.demuxer.tracks.sound is not None
+        duration = self._container.duration
         self.seconds = duration / av.time_base if duration and duration > 0 else None
 
     def __enter__(self) -> Self:
@@ -58,11 +55,11 @@ class MediaFile:
         self.close()
 
     def close(self) -> None:
-        self.container.close()
+        self._container.close()
 
     def packets(self) -> Iterator[Packet]:
         """Everything that can be read. Afterwards `damage` says if that was not the whole."""
-        broadcast = self.container.format.name in _BROADCAST_FORMATS
+        broadcast = self._container.format.name in _BROADCAST_FORMATS
         hole_s = LONGEST_HOLE_S if broadcast else _LONGEST_PAUSE_S
         timeline: Timeline[Coded] = Timeline(self.has_picture, lambda: hole_s)
         end_s = None
@@ -76,12 +73,12 @@ class MediaFile:
 
     def _stamps(self) -> Iterator[Stamp[Coded]]:
         try:
-            yield from read_stamps(self.container, self.tracks)
+            yield from self.demuxer.stamps()
         except av.FFmpegError as error:
             self.damage = f"truncated or damaged: reading stopped early ({error.strerror})"
 
     def _truncation(self, end_s: float) -> str | None:
-        if not self.container.format.name.startswith(_FORMATS_THAT_STATE_LENGTH):
+        if not self._container.format.name.startswith(_FORMATS_THAT_STATE_LENGTH):
             return None
         stated_s = self.seconds
         if stated_s is not None and end_s < stated_s - 1:

@@ -37,3 +37,4 @@ class SourceOptions:
     rtsp_transport: Literal["tcp", "udp"] = "tcp"
     open_timeout_s: float = 10.0
     read_timeout_s: float = 5.0  # HLS waits three target durations if that is longer.
+    live_only: bool = False  # Refuse a recording or a closed playlist: it has been read before.

@@ -36,7 +36,7 @@ class Tracks:
 def list_programmes(container: InputContainer) -> list[Programme]:
     """PyAV has no interface to programmes, so they are read from FFmpeg's listing."""
     whole = [Programme(None, None, tuple(container.streams))]
-    if container.format.name not in ("mpegts", "rtp"):
+    if container.format.name != "mpegts":
         return whole
     level = av.logging.get_level()
     av.logging.set_level(av.logging.INFO)
@@ -62,10 +62,14 @@ def choose_tracks(container: InputContainer, selection: Selection) -> Tracks:
         held = ", ".join(map(_describe, programmes))
         raise InputError(f"no programme has {selection.describe()}; it holds {held}")
     choices = [_tracks_of(programme, selection) for programme in wanted]
-    best = max(choices, key=lambda tracks: any(map(_has_data, tracks.streams)))
+    best = max(choices, key=lambda tracks: any(map(has_data, tracks.streams)))
     if not best.streams:
         raise InputError("it holds no picture or sound that can be decoded")
     return best
+
+
+def awaits_service_names(container: InputContainer) -> bool:
+    return any(p.number is not None and p.service is None for p in list_programmes(container))
 
 
 def _describe(programme: Programme) -> str:
@@ -84,7 +88,7 @@ def _is_selected(programme: Programme, selection: Selection) -> bool:
     )
 
 
-def _has_data(stream: Stream) -> bool:
+def has_data(stream: Stream) -> bool:
     """False for a PID that is declared but empty or scrambled."""
     if isinstance(stream, av.AudioStream):
         return stream.codec_context.sample_rate > 0
@@ -109,7 +113,7 @@ def _tracks_of(programme: Programme, selection: Selection) -> Tracks:
     def rank(stream: Stream) -> tuple[bool, ...]:
         return (
             stream.id in selection.pids,
-            _has_data(stream),
+            has_data(stream),
             not stream.disposition & _NOT_THE_MAIN_SOUND,
             bool(stream.disposition & Disposition.default),
         )

@@ -74,37 +74,48 @@ class Timeline(Generic[Payload]):
             placed += self._rejoin()
         return placed
 
+    def splice(self) -> list[Stamp[Payload]]:
+        """The source announces that its timestamps start afresh."""
+        placed = self.flush()
+        self._picture.offset_s = self._sound.offset_s = None
+        return placed
+
     def _place(self, stamp: Stamp[Payload]) -> bool:
-        track = self._picture if stamp.picture else self._sound
+        track, other = self._tracks(stamp)
         source_s = stamp.present_s if stamp.decode_s is None else stamp.decode_s
         if source_s is None:
             self._settle(stamp, track, track.next_decode_s)
             return True
-        if track.offset_s is not None:
-            step_s = source_s + track.offset_s - track.next_decode_s
+        own_s, others_s = track.offset_s, other.offset_s
+        if own_s is not None and others_s in (None, own_s):
+            step_s = source_s + own_s - track.next_decode_s
             if -JITTER_S <= step_s <= ORDINARY_STEP_S:
-                self._settle(stamp, track, source_s + track.offset_s)
+                self._settle(stamp, track, source_s + own_s)
                 return True
-        other = self._sound if stamp.picture else self._picture
-        for offset_s in (other.offset_s, track.offset_s):
-            if offset_s is not None and self._fits(source_s + offset_s, track, other):
-                decode_s = other.next_decode_s if track.offset_s is None else track.next_decode_s
-                decode_s += _unwrap(source_s + offset_s - decode_s)
-                track.offset_s = decode_s - source_s
-                self._settle(stamp, track, decode_s)
-                return True
-        return False
+        # A wrap, a hole, or a track that joins or follows the other: take the least step.
+        from_s = track.next_decode_s if own_s is not None else other.next_decode_s
+        newest_s = max(from_s, other.next_decode_s)
+        longest_s = newest_s - from_s + max(ORDINARY_STEP_S, self._longest_hole_s())
+        fits = []
+        for offset_s in {own_s, others_s}:
+            if offset_s is not None:
+                step_s = _unwrap(source_s + offset_s - from_s)
+                if own_s is None:
+                    fit = abs(step_s) <= longest_s + SKEW_S
+                else:  # Sound may overlap itself at a splice, since the picture places that.
+                    follows = offset_s != own_s and not stamp.picture
+                    fit = -(SKEW_S if follows else JITTER_S) <= step_s <= longest_s
+                if fit:
+                    fits.append((abs(step_s), step_s, offset_s))
+        if not fits:
+            return False
+        _, step_s, track.offset_s = min(fits)
+        self._settle(stamp, track, from_s + step_s)
+        return True
 
-    def _fits(self, decode_s: float, track: _Track, other: _Track) -> bool:
-        """Whether this time is a wrap, a hole, or a track that joins or follows the other."""
-        if track.offset_s is None:
-            return abs(_unwrap(decode_s - other.next_decode_s)) <= self._longest_hole_s() + SKEW_S
-        decode_s = track.next_decode_s + _unwrap(decode_s - track.next_decode_s)
-        newest_s = max(track.next_decode_s, other.next_decode_s)
-        # Sound may overlap itself at a splice, since the picture decides where the splice is.
-        follows = track is self._sound and other.offset_s not in (None, track.offset_s)
-        earliest_s = track.next_decode_s - (SKEW_S if follows else JITTER_S)
-        return earliest_s <= decode_s <= newest_s + self._longest_hole_s()
+    def _tracks(self, stamp: Stamp[Payload]) -> tuple[_Track, _Track]:
+        """The stamp's own track, and the other."""
+        return (self._picture, self._sound) if stamp.picture else (self._sound, self._picture)
 
     @staticmethod
     def _settle(stamp: Stamp[Payload], track: _Track, decode_s: float) -> None:
@@ -144,9 +155,7 @@ class Timeline(Generic[Payload]):
         """Start a new stretch where the last one ended, and place what was held."""
         run = self._run(True) or self._run(False)
         first = run[0]
-        track, other = (
-            (self._picture, self._sound) if first.picture else (self._sound, self._picture)
-        )
+        track, other = self._tracks(first)
         source_s = first.present_s if first.decode_s is None else first.decode_s
         if source_s is None:
             source_s = 0.0
@@ -160,7 +169,7 @@ class Timeline(Generic[Payload]):
             decode_s = track.end_s - min(nearby_s, default=0.0)
         else:
             decode_s = track.next_decode_s
-        if other.offset_s is not None and decode_s < other.next_decode_s - SKEW_S:
+        if decode_s < other.next_decode_s - SKEW_S:
             decode_s = other.next_decode_s  # This track was away while the other went on.
         track.offset_s, track.next_decode_s = decode_s - source_s, decode_s
         self._settle(first, track, decode_s)
