@@ -60,7 +60,7 @@ def describe(
         picture.bits_per_coded_sample,
         sample_aspect=None if in_band else stream.sample_aspect_ratio or None,
         rotation=_rotation(stream, first) if container.startswith(_FORMATS_WITH_ROTATION) else 0,
-        in_decode_order=container in _FORMATS_IN_DECODE_ORDER,
+        in_decode_order=container in _FORMATS_IN_DECODE_ORDER and picture.name in ("h264", "hevc"),
     )
 
 

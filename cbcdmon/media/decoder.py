@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import deque
 from typing import Any, cast
 
@@ -68,6 +69,9 @@ class FrameDecoder:
             if codec.name in _LOWRES_CODECS and codec.width >= 2 * self._rough_side:
                 options["lowres"] = "1"
         context.options = options
+        # Opened now, as some decoders would keep for good the `skip_frame` that they open with.
+        with contextlib.suppress(av.FFmpegError):
+            context.open()
         return context
 
     def _decode(self, data: av.Packet[Any] | None) -> list[Frame]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -61,14 +62,17 @@ class MediaFile:
         """Everything that can be read. Afterwards `damage` says if that was not the whole."""
         broadcast = self._container.format.name in _BROADCAST_FORMATS
         hole_s = LONGEST_HOLE_S if broadcast else _LONGEST_PAUSE_S
-        timeline: Timeline[Coded] = Timeline(self.has_picture, lambda: hole_s)
-        end_s = None
-        for packet in place(self._stamps(), timeline):
-            if end_s is None or packet.stream_s > end_s:
+        stamps = self._stamps()
+        if (first := next(stamps, None)) is None:
+            raise self._error(self.damage or "truncated: it ends before its first frame")
+        timeline: Timeline[Coded] = Timeline(
+            self.has_picture, lambda: hole_s, self._priming_s(first)
+        )
+        end_s = 0.0
+        for packet in place(chain([first], stamps), timeline):
+            if packet.stream_s > end_s:
                 end_s = packet.stream_s + packet.duration_s
             yield packet
-        if end_s is None:
-            raise self._error(self.damage or "truncated: it ends before its first frame")
         self.damage = self.damage or self._truncation(end_s)
 
     def _stamps(self) -> Iterator[Stamp[Coded]]:
@@ -76,6 +80,13 @@ class MediaFile:
             yield from self.demuxer.stamps()
         except av.FFmpegError as error:
             self.damage = f"truncated or damaged: reading stopped early ({error.strerror})"
+
+    def _priming_s(self, first: Stamp[Coded]) -> float:
+        sound = self.demuxer.tracks.sound
+        if self.has_picture or not sound or first.present_s is None:
+            return 0.0
+        priming_s = float((sound.start_time or 0) * (sound.time_base or 0)) - first.present_s
+        return priming_s if 0 < priming_s < 1 else 0.0
 
     def _truncation(self, end_s: float) -> str | None:
         if not self._container.format.name.startswith(_FORMATS_THAT_STATE_LENGTH):

@@ -50,14 +50,20 @@ def _unwrap(seconds: float) -> float:
 
 
 class Timeline(Generic[Payload]):
-    """Feed stamps in the order of arrival. `longest_hole_s` tells loss from a forward jump."""
+    """Feed stamps in the order of arrival. `longest_hole_s` tells loss from a forward jump.
+
+    `priming_s` is the start of a lone sound track that its decoder drops.
+    """
 
     def __init__(
-        self, has_picture: bool, longest_hole_s: Callable[[], float] = lambda: LONGEST_HOLE_S
+        self,
+        has_picture: bool,
+        longest_hole_s: Callable[[], float] = lambda: LONGEST_HOLE_S,
+        priming_s: float = 0.0,
     ) -> None:
         self._has_picture = has_picture
         self._longest_hole_s = longest_hole_s
-        self._picture, self._sound = _Track(), _Track()
+        self._picture, self._sound = _Track(), _Track(next_decode_s=-priming_s)
         self._held: list[Stamp[Payload]] = []
 
     def feed(self, stamp: Stamp[Payload]) -> list[Stamp[Payload]]:
