@@ -151,11 +151,26 @@ class Timeline(Generic[Payload]):
         pictures = [stamp for stamp in self._run(True) if stamp.shown]
         if not pictures:
             return sum(stamp.duration_s for stamp in self._run(False)) > 2 * SKEW_S
+        if self._sound_was_running() and not self._run(False):
+            return sum(stamp.duration_s for stamp in pictures) > SKEW_S / 2
         # No picture is presented before it is decoded, so none can now precede the first.
         first_s, last_s = pictures[0].present_s, pictures[-1].decode_s
         if len(pictures) > 16 or first_s is None:
             return True
         return last_s is not None and _unwrap(last_s - first_s) >= 0
+
+    def _sound_was_running(self) -> bool:
+        return self._sound.end_s > max(0.0, self._picture.end_s - SKEW_S)
+
+    def _frames_lost_s(self, offset_s: float, frame_s: float) -> float:
+        """If the sound would overlap itself by whole frames, the splice cost that many pictures."""
+        sounds = self._run(False)
+        if not self._sound_was_running() or not sounds or sounds[0].present_s is None:
+            return 0.0
+        # An encoder's first frame of sound is only priming.
+        resumes_s = sounds[0].present_s + sounds[0].duration_s + offset_s
+        overlap_s = _unwrap(self._sound.end_s - resumes_s)
+        return overlap_s // frame_s * frame_s if 0 < overlap_s < JITTER_S else 0.0
 
     def _rejoin(self) -> list[Stamp[Payload]]:
         """Start a new stretch where the last one ended, and place what was held."""
@@ -173,6 +188,7 @@ class Timeline(Generic[Payload]):
             ]
             nearby_s = [delay_s for delay_s in delays_s if 0 <= delay_s <= 6 * LONGEST_HOLE_S]
             decode_s = track.end_s - min(nearby_s, default=0.0)
+            decode_s += self._frames_lost_s(decode_s - source_s, first.duration_s)
         else:
             decode_s = track.next_decode_s
         if decode_s < other.next_decode_s - SKEW_S:
