@@ -1,0 +1,1 @@
+from tests.support.broker import kafka  # noqa: F401
