@@ -1,0 +1,1 @@
+"""Many machines as one, with Kafka as the coordinator."""
