@@ -1,0 +1,84 @@
+"""What the supervisor and a worker say to each other."""
+
+import asyncio
+import pickle
+import struct
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cbcdmon.daemon.evidence import EvidenceLimits
+from cbcdmon.events import Event
+from cbcdmon.media.options import SourceOptions
+
+HEARTBEAT_S = 0.5
+_LENGTH = struct.Struct("!I")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One connection to one stream. The only later word to a worker is the reason to stop."""
+
+    stream: str
+    role: str
+    connection: str
+    url: str = field(repr=False)
+    options: SourceOptions
+    library: Path
+    state: Path
+    stall_s: float
+    evidence: EvidenceLimits | None
+
+
+@dataclass(frozen=True)
+class Up:
+    """The first frame is decoded."""
+
+    started_unix_s: float
+    clock: str
+    has_picture: bool
+    has_sound: bool
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The heartbeat. The counts are since the previous one; `effort` is 2, 1 or 0."""
+
+    examined_unix_s: float | None
+    lag_s: float
+    effort: int
+    backlog_bytes: int
+    frames_decoded: int
+    skipped_s: float
+    reduced_s: float
+
+
+@dataclass(frozen=True)
+class Emit:
+    event: Event
+
+
+@dataclass(frozen=True)
+class Down:
+    """The worker's last word. `was_recording`: the URL was a file, and is read to its end."""
+
+    reason: str
+    detail: str
+    was_recording: bool = False
+
+
+Message = Up | Progress | Emit | Down
+
+
+def encode(message: Message) -> bytes:
+    data = pickle.dumps(message)
+    return _LENGTH.pack(len(data)) + data
+
+
+async def receive(reader: asyncio.StreamReader) -> Message | None:
+    """None once the worker is gone, also if it died in mid-sentence."""
+    try:
+        (length,) = _LENGTH.unpack(await reader.readexactly(_LENGTH.size))
+        message: Message = pickle.loads(await reader.readexactly(length))
+    except (asyncio.IncompleteReadError, ConnectionError):
+        return None
+    return message
