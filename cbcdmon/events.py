@@ -83,6 +83,7 @@ def copy_event(
         "reference_start": _rounded(finding.reference_start),
         "reference_end": _rounded(finding.reference_end),
         "reference_seconds": _rounded(finding.reference_seconds),
+        "reference_tracks": list(finding.reference_tracks),
         "coverage": _rounded(finding.coverage),
         "score": _rounded(finding.score),
         "detectors": {name: _rounded(score) for name, score in finding.detectors.items()},

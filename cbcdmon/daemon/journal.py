@@ -29,6 +29,7 @@ CREATE TABLE detections (
 CREATE INDEX detections_by_time ON detections (started_at, detection);
 CREATE INDEX detections_by_stream ON detections (stream, started_at, detection);
 CREATE INDEX detections_by_reference ON detections (reference, started_at, detection);
+CREATE INDEX detections_by_both ON detections (reference, stream, started_at, detection);
 CREATE INDEX detections_by_airing ON detections (airing);
 CREATE INDEX detections_by_length ON detections (ended_at - started_at);
 CREATE INDEX detections_by_end ON detections (stream, ended_at);

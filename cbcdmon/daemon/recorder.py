@@ -40,7 +40,8 @@ class Recorder:
         for last in unfinished:
             end = interrupted_end(last, reason) | (stamp or {})
             if last["evidence"] and end.get("node") == last.get("node"):
-                end["evidence"] = evidence.recover(self.journal.state, last["detection"])
+                kept = evidence.recover(self.journal.state, last["detection"])
+                end["evidence"] = (kept or {}) | last["evidence"]
             self.record(end)
 
     def watch(self, period: Watched) -> None:

@@ -123,13 +123,31 @@ class Daemon:
         what = f"{kind} number {count} with {fields}"
         return wait_for(lambda: self.events(kind, **fields)[count - 1 :], what)[0]
 
+    def wait_for_udp(self, port: int) -> None:
+        """Until a worker listens on this port, and so would not miss a datagram."""
+        wait_for(lambda: port in [c.laddr.port for c in psutil.net_connections("udp4")], "a worker")
+
     def request(self, method: str, path: str, **more) -> httpx.Response:
         return self._http.request(method, self.url + path, **more)
 
-    def metric(self, name: str, **labels: str) -> float | None:
+    def metric(self, name: str, stream: str | None = None) -> float | None:
+        return self.by_stream(name).get(stream)
+
+    def by_stream(self, name: str) -> dict[str | None, float]:
         families = text_string_to_metric_families(self.request("GET", "/metrics").text)
         samples = (sample for family in families for sample in family.samples)
-        return next((s.value for s in samples if (s.name, s.labels) == (name, labels)), None)
+        return {s.labels.get("stream"): s.value for s in samples if s.name == name}
+
+    def streams_up(self) -> set[str]:
+        return {stream for stream, up in self.by_stream("cbcdmon_stream_up").items() if up}
+
+    def memory_mb(self) -> float:
+        """The proportional set size of all its processes."""
+        return sum(process.memory_full_info().pss for process in self.family()) / 1e6
+
+    def cpu_s(self) -> float:
+        """With that of workers which have ended."""
+        return sum(sum(process.cpu_times()[:4]) for process in self.family())
 
 
 def _collect(pipe, lines: list[str]) -> threading.Thread:
