@@ -22,11 +22,11 @@ class Region:
     height: float
 
     def overlap(self, other: "Region") -> float:
-        """The common area, as a share of the smaller rectangle."""
+        """The common area, as a share of the larger rectangle."""
         width = min(self.x + self.width, other.x + other.width) - max(self.x, other.x)
         height = min(self.y + self.height, other.y + other.height) - max(self.y, other.y)
-        smaller = min(self.width * self.height, other.width * other.height)
-        return max(width, 0) * max(height, 0) / max(smaller, 1e-9)
+        larger = max(self.width * self.height, other.width * other.height)
+        return max(width, 0) * max(height, 0) / max(larger, 1e-9)
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,8 @@ class Finding:
     reason: str | None = None
     # On `ended`: at most 120 pairs of (stream seconds, fused score).
     score_history: tuple[tuple[float, float], ...] = ()
+    # The tracks that the reference has, whichever of them aired.
+    reference_tracks: tuple[Track, ...] = ()
     # Where the reference is a live feed: the UTC of its second 0, as a Unix time.
     reference_epoch: float | None = None
 

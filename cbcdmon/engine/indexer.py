@@ -1,0 +1,72 @@
+"""The default profile's postings: ORB words, DCT hashes, peak pairs and triples, and WASF."""
+
+import numpy as np
+
+from cbcdmon.arrays import Array
+from cbcdmon.engine.recorder import Rows
+from cbcdmon.fingerprint import lsh, orb, peaks
+from cbcdmon.fingerprint.borders import is_blank
+from cbcdmon.fingerprint.dct import dct_hash
+from cbcdmon.fingerprint.spectrum import HOP_S
+from cbcdmon.fingerprint.wasf import Wasf
+from cbcdmon.fingerprint.words import Vocabulary
+from cbcdmon.library.record import CHUNK_S, Postings
+from cbcdmon.matching.sound_scout import WASF_TABLES
+from cbcdmon.media.pictures import Frame
+
+PICTURE_STEP_S = 0.5  # raising it saves disk, and misses fast action
+WASF_STEP_S = 0.2
+# A point is indexed once a chunk while its signature stays within this many bits.
+SAME_POINT_BITS = 8
+
+
+class CascadeIndexer:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._hasher = peaks.PeakHasher(peaks.REFERENCE)
+        self._wasf = Wasf(WASF_STEP_S)
+        self._due_s = PICTURE_STEP_S / 2
+        self._chunk = -1
+        self._seen: Array = np.zeros(0, np.uint64)
+
+    def picture(self, frame: Frame, reference_s: float) -> Rows:
+        if reference_s < self._due_s:
+            return []
+        self._due_s += PICTURE_STEP_S
+        gray = frame.gray(orb.REFERENCE_SIDE)
+        if is_blank(gray):
+            return []
+        if (chunk := int(reference_s / CHUNK_S)) != self._chunk:
+            self._chunk, self._seen = chunk, self._seen[:0]
+        points = orb.find_points(gray, orb.REFERENCE_QUOTAS)
+        words = self._vocabulary.words(points.descriptors)
+        distance = np.bitwise_count(words.signatures[:, None] ^ self._seen)
+        new = distance.min(axis=1, initial=64) > SAME_POINT_BITS
+        code, place = words.signatures[new], orb.pack_places(points)[new]
+        self._seen = np.concatenate([self._seen, code])
+        whole = dct_hash(gray)
+        return [
+            ("orb", Postings.of(words.keys[new, 0], reference_s, code=code, place=place)),
+            ("dct", Postings.of(lsh.dct_keys(whole), reference_s, code=whole[0])),
+        ]
+
+    def sound(self, samples: Array, decibels: Array) -> Rows:
+        clips = self._wasf.feed(samples)
+        keys = lsh.wasf_keys(clips.vectors)[:, :WASF_TABLES]
+        code = lsh.wasf_code(clips.vectors)[:, None]
+        rows = [("wasf", Postings.of(keys, clips.start_s[:, None], code=code))]
+        return rows + _peak_rows(self._hasher.feed(decibels))
+
+    def flush(self) -> Rows:
+        return _peak_rows(self._hasher.flush())
+
+
+def _peak_rows(blocks: list[peaks.Hashes]) -> Rows:
+    return [
+        row
+        for b in blocks
+        for row in (
+            ("pairs", Postings.of(b.pair_keys, b.pair_frame * HOP_S)),
+            ("triples", Postings.of(b.triple_keys, b.triple_frame * HOP_S, shape=b.triple_shape)),
+        )
+    ]

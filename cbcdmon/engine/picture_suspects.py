@@ -1,0 +1,150 @@
+"""Decides which picture leads are worth decoding for, and tries them until they are proven."""
+
+from dataclasses import dataclass
+
+from cbcdmon.findings import Rejection
+from cbcdmon.fingerprint.proxy import FPS
+from cbcdmon.library.catalogue import Reference
+from cbcdmon.matching.alignment import Alignment
+from cbcdmon.matching.originals import Originals
+from cbcdmon.matching.picture_search import (
+    LEAST_TEXTURE,
+    Sighting,
+    Timing,
+    frames_between,
+    locate,
+    moved_alike,
+    synchronise,
+)
+from cbcdmon.matching.picture_trail import PictureTrail, Seen
+from cbcdmon.matching.placement import Placement
+from cbcdmon.matching.votes import PictureLead
+from cbcdmon.media.pictures import Picture
+
+LOOK_BACK_S = 2.0
+RETRY_S = 0.9
+RETRIES = 2
+# After this many pictures that led nowhere, a scene is decoded only if scouted pictures moved
+# alike, or now and then. That keeps a studio that is on air all day cheap.
+FREE_TRIES = 2
+LIKELY_MOTION = 0.45
+FORGET_S = 30.0
+LEAST_STRENGTH = 0.12
+LEAST_PROOF = 0.75
+CERTAIN_MOTION = 0.7
+
+
+@dataclass
+class _Suspect:
+    sighting: Sighting
+    span_s: tuple[float, float]
+    due_s: float
+    retries: int = RETRIES
+
+
+class PictureSuspects:
+    def __init__(
+        self, seen: Seen, originals: Originals, rejections: list[Rejection] | None
+    ) -> None:
+        self._seen, self._originals, self._rejections = seen, originals, rejections
+        self._waiting: dict[int, _Suspect] = {}
+        self._tries: dict[int, tuple[int, float]] = {}
+
+    @property
+    def due_s(self) -> float:
+        return min((suspect.due_s for suspect in self._waiting.values()), default=float("inf"))
+
+    def place(self, reference: Reference, picture: Picture, lead: PictureLead) -> Sighting | None:
+        """The cheap test: whether the picture shows the reference's scene at all."""
+        near = frames_between(reference, lead.reference_s - 0.6, lead.reference_s + 0.9)[::2]
+        sighting = locate(self._originals, reference, picture, lead.placement, near)
+        if sighting and sighting.texture < LEAST_TEXTURE:
+            self._reject(sighting, "texture", sighting.texture, LEAST_TEXTURE)
+            return None
+        return sighting
+
+    def consider(self, sighting: Sighting, span_s: tuple[float, float]) -> None:
+        number, stream_s = sighting.reference.number, sighting.picture.stream_s
+        self._tries = {n: v for n, v in self._tries.items() if v[1] > stream_s - FORGET_S}
+        tries = self._tries.get(number, (0, 0.0))[0] + 1
+        self._tries[number] = (tries, stream_s)
+        at_s = sighting.frame / FPS
+        span_s = (min(span_s[0], at_s - 0.6), max(span_s[1], at_s + 0.6))
+        if tries > FREE_TRIES and tries % 16 and tries != 4:
+            earlier = [p for p in self._seen.scouted if p.stream_s < stream_s][-1:]
+            frames = frames_between(sighting.reference, *span_s)[::2]
+            if earlier and moved_alike(self._originals, sighting, *earlier, frames) < LIKELY_MOTION:
+                return
+        self._waiting[number] = _Suspect(sighting, span_s, stream_s)
+
+    def drop(self, number: int) -> None:
+        self._waiting.pop(number, None)
+        self._tries.pop(number, None)
+
+    def examine(self, now_s: float, last: bool = False) -> list[PictureTrail]:
+        """Try the suspects that are due, on the frames around their pictures."""
+        trails = []
+        for number, suspect in list(self._waiting.items()):
+            if now_s < suspect.due_s and not last:
+                continue
+            at_s = suspect.sighting.picture.stream_s
+            end_s = min(now_s + 0.1, at_s + 2 * LOOK_BACK_S)
+            if trail := self._try(suspect, at_s if suspect.due_s == at_s and not last else end_s):
+                trails.append(trail)
+                self.drop(number)
+            elif suspect.retries:
+                suspect.due_s, suspect.retries = now_s + RETRY_S, suspect.retries - 1
+            else:
+                del self._waiting[number]
+        return trails
+
+    def _try(self, suspect: _Suspect, end_s: float) -> PictureTrail | None:
+        sighting = suspect.sighting
+        start_s = sighting.picture.stream_s - LOOK_BACK_S
+        pictures = self._seen.reader.between(start_s, end_s)
+        timing = synchronise(self._originals, sighting, pictures, suspect.span_s)
+        if not timing or timing.strength < LEAST_STRENGTH:
+            self._reject(sighting, "motion", timing.strength if timing else 0, LEAST_STRENGTH)
+            return None
+        trail = PictureTrail(self._seen, self._originals, sighting, timing)
+        trail.walk(trail.end, end_s)
+        trail.walk(trail.start, start_s)
+        if timing.margin < 0.25 and trail.motion < CERTAIN_MOTION:
+            self._reject(sighting, "margin", timing.margin, 0.25)
+            return None
+        if trail.proof < 1 or trail.seconds < 1.4:
+            self._reject(sighting, "proof", trail.proof, 1)
+            return None
+        trail.look_back(start_s)
+        return trail
+
+    def beside(
+        self, reference: Reference, sound: Alignment, picture: Picture, placements: list[Placement]
+    ) -> PictureTrail | None:
+        """Look for the picture that goes with a matching sound. Here a still scene will do."""
+        at_s = sound.reference_s(picture.stream_s)
+        span_s = (at_s - 0.72, at_s + 0.72)
+        frames = frames_between(reference, *span_s)[::2]
+        for placement in placements:
+            sighting = locate(self._originals, reference, picture, placement, frames)
+            if sighting and sighting.texture >= LEAST_TEXTURE:
+                break
+        else:
+            return None
+        start_s = picture.stream_s - LOOK_BACK_S
+        pictures = self._seen.reader.between(start_s, picture.stream_s)
+        timing = synchronise(self._originals, sighting, pictures, span_s)
+        if timing and timing.strength >= LEAST_STRENGTH:
+            at_s = timing.alignment.reference_s(picture.stream_s)
+        alignment = Alignment(picture.stream_s, at_s, sound.speed, stiffness_s2=6.0)
+        steady = timing.steady if timing else False
+        trail = PictureTrail(self._seen, self._originals, sighting, Timing(alignment, steady, 0, 0))
+        trail.look_back(start_s)
+        if trail.moving_s > 0.5 and trail.proof < 0:
+            return None
+        return trail
+
+    def _reject(self, sighting: Sighting, stage: str, score: float, threshold: float) -> None:
+        if self._rejections is not None:
+            where = (sighting.reference.id, sighting.picture.stream_s, sighting.frame / FPS)
+            self._rejections.append(Rejection(*where, f"picture {stage}", score, threshold))

@@ -1,0 +1,92 @@
+"""What a profile must do to watch a stream, and how the default profile does it."""
+
+import enum
+import itertools
+from typing import Protocol
+
+from cbcdmon.engine.cascade import Cascade
+from cbcdmon.engine.senses import Ears, scout_picture
+from cbcdmon.findings import Finding, Rejection
+from cbcdmon.fingerprint.words import Vocabulary
+from cbcdmon.library.store import Library
+from cbcdmon.matching.originals import Originals
+from cbcdmon.matching.picture_scout import describe
+from cbcdmon.matching.picture_trail import Seen
+from cbcdmon.media.buffer import PacketBuffer
+from cbcdmon.media.packets import Packet
+from cbcdmon.media.pictures import Frame, PictureReader
+
+
+class Effort(enum.IntEnum):
+    """REDUCED drops weak leads and frame-exact edges. Under NONE, packets are only buffered."""
+
+    NONE = 0
+    REDUCED = 1
+    FULL = 2
+
+
+class Watcher(Protocol):
+    """Gives `started` once for each detection, `updated` as often as it likes, then `ended`."""
+
+    @property
+    def latest(self) -> Frame | None: ...
+
+    @property
+    def frames_decoded(self) -> int: ...
+
+    def feed(self, packet: Packet, effort: Effort) -> list[Finding]:
+        """The packet is in the buffer already."""
+
+    def finish(self, reason: str) -> list[Finding]: ...
+
+
+class CascadeWatcher:
+    def __init__(
+        self, library: Library, buffer: PacketBuffer, rejections: list[Rejection] | None = None
+    ) -> None:
+        self._buffer = buffer
+        self._vocabulary = Vocabulary.from_bytes(library.recipe.vocabularies["orb"])
+        self._seen = Seen(PictureReader(buffer))
+        self._ears: Ears | None = None
+        self.cascade = Cascade(Originals(library), self._seen, itertools.count(1), rejections)
+        self._due_s = float("inf")
+
+    @property
+    def latest(self) -> Frame | None:
+        return self._seen.reader.latest
+
+    @property
+    def frames_decoded(self) -> int:
+        sounds = self._ears.decoder.frames_decoded if self._ears else 0
+        return self._seen.reader.frames_decoded + sounds
+
+    def feed(self, packet: Packet, effort: Effort) -> list[Finding]:
+        self._seen.exact_edges = effort is Effort.FULL
+        if packet.track == "sound":
+            self._ears = self._ears or Ears(max(round(packet.stream_s - 1), 0))
+            self._ears.feed(packet)
+            news = self._listen(self._ears)
+        else:
+            picture, telling = scout_picture(self._seen, packet)
+            if picture:
+                self.cascade.see(describe(picture, self._vocabulary) if telling else None)
+            news = picture is not None or self._buffer.newest_s >= self._due_s
+        if not news:
+            return []
+        findings = self.cascade.decide(self._buffer.newest_s)
+        self._due_s = self.cascade.suspects.due_s
+        return findings
+
+    def finish(self, reason: str) -> list[Finding]:
+        self._seen.reader.flush()
+        if self._ears:
+            self._ears.flush()
+            self._listen(self._ears, last=True)
+        return self.cascade.decide(self._buffer.newest_s, reason)
+
+    def _listen(self, ears: Ears, last: bool = False) -> bool:
+        news = False
+        while query := ears.next_block(last):
+            self.cascade.hear(ears.heard, query)
+            news = True
+        return news

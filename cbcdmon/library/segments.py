@@ -1,0 +1,81 @@
+"""Immutable runs of postings, sorted by key, each column one LMDB value that is read in place."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import lmdb
+import numpy as np
+
+from cbcdmon.arrays import Array
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A dense segment has an offset for every key; a sparse one lists its rows' keys instead."""
+
+    number: int
+    rows: int
+    dense: bool
+    dtypes: Mapping[str, str]
+
+
+class SegmentView:
+    """A segment inside one transaction. Its arrays are valid only until that ends or writes."""
+
+    def __init__(self, txn: lmdb.Transaction, segment: Segment) -> None:
+        self._txn = txn
+        self.segment = segment
+
+    def column(self, name: str) -> Array:
+        value = self._txn.get(_key(self.segment.number, name))
+        assert value is not None
+        return np.frombuffer(value, self.segment.dtypes.get(name, "<u4"))
+
+    def keys(self) -> Array:
+        directory = self.column("directory")
+        if not self.segment.dense:
+            return directory
+        return np.repeat(np.arange(len(directory) - 1, dtype=np.uint32), np.diff(directory))
+
+    def ranges(self, keys: Array) -> tuple[Array, Array]:
+        """For each key, its first row and how many it has."""
+        directory = self.column("directory")
+        if self.segment.dense:
+            first, after = directory.take(keys, mode="clip"), directory.take(keys + 1, mode="clip")
+        else:
+            first, after = directory.searchsorted(keys), directory.searchsorted(keys, "right")
+        return first.astype(np.intp, copy=False), (after - first).astype(np.intp, copy=False)
+
+    def members(self) -> Array:
+        """Pairs of a reference's number and its count of rows."""
+        return self.column("members").reshape(-1, 2)
+
+    def delete(self) -> None:
+        for name in ("directory", "members", *self.segment.dtypes):
+            self._txn.delete(_key(self.segment.number, name))
+
+
+def write_segment(
+    txn: lmdb.Transaction, number: int, keys: Array, columns: Iterator[tuple[str, Array]]
+) -> Segment:
+    """`keys` are sorted. Columns come one at a time, so that a merge holds only one."""
+
+    def put(name: str, rows: Array) -> None:
+        txn.put(_key(number, name), np.ascontiguousarray(rows).data.cast("B"))
+
+    dense = len(keys) > int(keys[-1]) // 4
+    if dense:
+        put("directory", np.concatenate([[0], np.bincount(keys).cumsum()]).astype("<u4"))
+    else:
+        put("directory", keys.astype("<u4"))
+    dtypes = {}
+    for name, rows in columns:
+        put(name, rows)
+        dtypes[name] = rows.dtype.str
+        if name == "reference":
+            put("members", np.stack(np.unique(rows, return_counts=True), axis=1).astype("<u4"))
+    return Segment(number, len(keys), dense, dtypes)
+
+
+def _key(number: int, column: str) -> bytes:
+    return f"segment/{number}/{column}".encode()

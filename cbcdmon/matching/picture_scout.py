@@ -1,0 +1,150 @@
+"""Looks a scouted picture up by its ORB words and DCT hash, and votes for places in references."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from cbcdmon.arrays import Array
+from cbcdmon.fingerprint import lsh, orb
+from cbcdmon.fingerprint.borders import WHOLE, active_area, crop
+from cbcdmon.fingerprint.dct import dct_hash
+from cbcdmon.fingerprint.words import DOUBTFUL_SPLITS, Vocabulary, Words
+from cbcdmon.library.index import Hits, Query
+from cbcdmon.library.record import CHUNK_S
+from cbcdmon.library.store import Library
+from cbcdmon.matching.placement import Placement, fit_points
+from cbcdmon.matching.votes import FrameMatches, PictureLead
+from cbcdmon.media.pictures import Picture
+
+# Postings read for one picture. Raising it finds fainter copies in a large library, for CPU.
+ORB_BUDGET = 350_000
+DCT_BUDGET = 30_000
+SIGNATURE_BITS = 15  # raising it admits more true matches, and many more false ones
+DCT_BITS = 12
+FEWEST_POINTS = 3
+FEWEST_DCT_TABLES = 2
+MOST_LEADS = 32
+USUAL_LEADS = 6  # further references are leads only if they do half as well as the best
+MOST_MATCHES = 150
+WIDEST_SPAN_S = 12.0  # each side of the best moment
+
+
+@dataclass(frozen=True)
+class PictureQuery:
+    """A picture's features. Each of `hashes` supposes the placement at its position."""
+
+    picture: Picture
+    points: orb.Points
+    words: Words
+    hashes: Array
+    placements: list[Placement]
+
+
+def describe(picture: Picture, vocabulary: Vocabulary) -> PictureQuery:
+    points = orb.find_points(picture.gray, orb.STREAM_QUOTAS, mirror_too=True)
+    small = cv2.resize(picture.gray, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    hashes, placements = [], []
+    for region in dict.fromkeys([WHOLE, active_area(small)]):
+        square = cv2.resize(crop(small, region), (128, 128), interpolation=cv2.INTER_LINEAR)
+        hashes += [dct_hash(square), dct_hash(cv2.flip(square, 1))]
+        placements += [Placement.filling(region), Placement.filling(region, mirrored=True)]
+    words = vocabulary.words(points.descriptors, DOUBTFUL_SPLITS)
+    return PictureQuery(picture, points, words, np.stack(hashes), placements)
+
+
+def look_up(library: Library, query: PictureQuery) -> tuple[list[PictureLead], list[FrameMatches]]:
+    """Leads, the likeliest first, and each detector's frame matches."""
+    by_words, by_hash = _by_words(library, query), _by_hash(library, query)
+    matches = [
+        FrameMatches(
+            detector,
+            query.picture.stream_s,
+            np.array([lead.number for lead in leads]),
+            np.array([lead.span_s for lead in leads]).reshape(-1, 2),
+            np.array([lead.votes / (lead.votes + 4) for lead in leads]),
+        )
+        for detector, leads in (("orb", by_words), ("dct", by_hash))
+    ]
+    return sorted(by_words + by_hash, key=lambda lead: -lead.votes), matches
+
+
+def _by_words(library: Library, query: PictureQuery) -> list[PictureLead]:
+    words = query.words
+    probes = words.keys.shape[1]
+    codes = np.repeat(words.signatures, probes)
+    hits = library.lookup(
+        "orb", Query(words.keys, ORB_BUDGET, np.exp(words.doubt), codes, SIGNATURE_BITS)
+    )
+    if len(hits) < FEWEST_POINTS:
+        return []
+    point = hits.query // probes
+    side = hits.reference.astype(np.int64) * 2 + query.points.mirrored[point]
+    chunk = hits.reference_ms // int(CHUNK_S * 1000)
+    bins, member = np.unique(side << 32 | chunk, return_inverse=True)
+    # A point that is found all through a reference says less about where in it we are.
+    _, same, repeats = np.unique(side << 32 | point, return_inverse=True, return_counts=True)
+    _, twin, twins = np.unique(member << 32 | point, return_inverse=True, return_counts=True)
+    votes = np.bincount(member, repeats[same] ** -0.25 / twins[twin] ** 0.75)
+    leads: list[PictureLead] = []
+    tried: list[int] = []
+    order = np.argsort(-votes)[: 20 * MOST_LEADS]
+    for best in order.tolist():
+        this = int(bins[best] >> 32)
+        enough = len(tried) >= USUAL_LEADS and votes[best] < votes[order[0]] / 2 + 5
+        if enough or len(tried) == MOST_LEADS or votes[best] < 1.8:
+            break
+        if this not in tried:
+            tried.append(this)
+            rows = np.flatnonzero(member == best)[:MOST_MATCHES]
+            alike = bins[(bins >> 32 == this) & (votes >= 0.55 * votes[best])] & 0xFFFFFFFF
+            if lead := _fit(library, query, hits, rows, point[rows], alike * CHUNK_S):
+                leads.append(lead)
+    return leads
+
+
+def _fit(
+    library: Library, query: PictureQuery, hits: Hits, rows: Array, point: Array, alike_s: Array
+) -> PictureLead | None:
+    reference = library.by_number(int(hits.reference[rows[0]]))
+    if not reference or len(rows) < FEWEST_POINTS:
+        return None
+    xy, level = orb.unpack_places(hits.columns["place"][rows])
+    height, width = query.picture.gray.shape
+    shape = np.array([min(reference.aspect, 1), min(1 / reference.aspect, 1)])
+    shape *= max(width, height) / np.array([width, height])
+    scale = orb.LEVEL_RATIO ** (query.points.level[point] - level)[:, None] * shape
+    mirrored = bool(query.points.mirrored[point[0]])
+    placement, fits = fit_points(xy, query.points.xy[point], scale, mirrored)
+    votes = len(set(point[fits].tolist()))
+    if votes < FEWEST_POINTS or not placement.plausible:
+        return None
+    reference_s = float(np.median(hits.reference_ms[rows[fits]])) / 1000
+    return PictureLead(reference.number, reference_s, _span(reference_s, alike_s), placement, votes)
+
+
+def _span(reference_s: float, chunk_starts_s: Array) -> tuple[float, float]:
+    near = chunk_starts_s[np.abs(chunk_starts_s + CHUNK_S / 2 - reference_s) <= WIDEST_SPAN_S]
+    return float(near.min()) - 0.3, float(near.max()) + CHUNK_S + 0.3
+
+
+def _by_hash(library: Library, query: PictureQuery) -> list[PictureLead]:
+    codes = np.repeat(query.hashes[:, 0], lsh.TABLES)
+    hits = library.lookup(
+        "dct", Query(lsh.dct_keys(query.hashes), DCT_BUDGET, None, codes, DCT_BITS)
+    )
+    variant = hits.query // lsh.TABLES
+    moments = (hits.reference.astype(np.int64) << 32 | hits.reference_ms) << 2 | variant
+    bins, tables = np.unique(moments, return_counts=True)
+    numbers, times_s = bins >> 34, (bins >> 2 & 0xFFFFFFFF) / 1000
+    leads: dict[int, PictureLead] = {}
+    for best in np.argsort(-tables, kind="stable")[:200].tolist():
+        number, reference_s = int(numbers[best]), float(times_s[best])
+        if tables[best] < FEWEST_DCT_TABLES or len(leads) == USUAL_LEADS:
+            break
+        if number not in leads:
+            alike_s = times_s[(numbers == number) & (tables >= 0.7 * tables[best])]
+            span_s = _span(reference_s, alike_s - CHUNK_S / 2)
+            placement = query.placements[bins[best] & 3]
+            leads[number] = PictureLead(number, reference_s, span_s, placement, 1.5 * tables[best])
+    return list(leads.values())

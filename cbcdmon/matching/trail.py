@@ -1,0 +1,58 @@
+"""What following one track of a copy yields, whichever track it is."""
+
+from cbcdmon.findings import Region, Track
+from cbcdmon.library.catalogue import Reference
+from cbcdmon.matching.alignment import Alignment
+from cbcdmon.matching.edge import Edge
+
+# A dropout, or blank on both sides, may last this long inside one trail.
+LONGEST_DROPOUT_S = 10.0
+# `level` is the mean over about this much of the latest agreement.
+LEVEL_MEMORY_S = 20.0
+
+
+class Trail:
+    """A stretch of one track that agrees with a reference along one alignment.
+
+    `level` is how well it agrees, from 0 to 1. `proof` counts only what changes at the same
+    moment on both sides, in units where 1 is enough for an alert.
+    """
+
+    track: Track
+    region: Region | None = None
+    mirrored: bool | None = None
+
+    def __init__(
+        self, reference: Reference, alignment: Alignment, stream_s: float, forgiveness: float
+    ) -> None:
+        self.reference = reference
+        self.alignment = alignment
+        self.start = Edge(stream_s, -1, forgiveness)
+        self.end = Edge(stream_s, 1, forgiveness)
+        self.reference_start_s = alignment.reference_s(stream_s)
+        self.alive = True
+        self.level = self.proof = self._weight_s = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return self.end.stream_s - self.start.stream_s
+
+    @property
+    def reference_end_s(self) -> float:
+        return min(self.alignment.reference_s(self.end.stream_s), self.reference.seconds)
+
+    @property
+    def limit_s(self) -> float:
+        """The stream time at which the reference runs out, for now if it is live."""
+        return self.alignment.stream_s(self.reference.seconds)
+
+    def _note_level(self, level: float, seconds: float) -> None:
+        self._weight_s = min(self._weight_s + seconds, max(LEVEL_MEMORY_S, seconds))
+        self.level += (level - self.level) * seconds / max(self._weight_s, 1e-6)
+
+    def _fix_start(self) -> None:
+        """The start's place in the reference is settled while the alignment still covers it."""
+        if self.seconds < LEVEL_MEMORY_S or self.reference_start_s > self.alignment.reference_s(
+            self.start.stream_s + 1
+        ):
+            self.reference_start_s = max(self.alignment.reference_s(self.start.stream_s), 0)
