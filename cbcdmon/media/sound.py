@@ -49,16 +49,16 @@ class _Run:
 
 
 class SoundDecoder:
-    """Sample n of all that is returned lies at stream time n / RATE. Holes become zeros."""
+    """Sample n of all that is returned lies at `origin_s + n / RATE`. Holes become zeros."""
 
-    def __init__(self) -> None:
+    def __init__(self, origin_s: float = 0.0) -> None:
         self.frames_decoded = 0
         self._codec: Codec | None = None
         self._context: av.AudioCodecContext | None = None
         self._run: _Run | None = None
         self._doubtful: list[tuple[float, av.AudioFrame]] = []
         self._ready: deque[tuple[int, Array]] = deque()
-        self._returned = 0
+        self._returned = round(origin_s * RATE)
 
     def feed(self, packet: Packet) -> Array:
         """float32 samples, often none."""
