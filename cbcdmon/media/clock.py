@@ -51,7 +51,7 @@ class StreamClock:
         return "program-date-time" if self._dates else "arrival"
 
     def utc(self, stream_s: float) -> datetime:
-        knots = self._dates or self._arrivals
+        knots = (self._dates or self._arrivals).copy()  # Another thread may be reading packets.
         if not knots:
             return datetime.fromtimestamp(self._now(), UTC)
         knot = next((knot for knot in reversed(knots) if knot.stream_s <= stream_s), knots[0])

@@ -8,7 +8,7 @@ import av
 from av.container import InputContainer
 from av.stream import Stream
 
-from cbcdmon.media.selection import Tracks, has_data, list_programmes
+from cbcdmon.media.selection import Tracks, has_data, list_programmes, printable
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +54,7 @@ def list_contents(container: InputContainer, tracks: Tracks) -> Contents:
                 {"video": "picture", "audio": "sound"}.get(stream.type, stream.type),
                 _codec_name(stream),
                 _detail(stream),
-                stream.language,
+                stream.language and printable(stream.language),
                 stream.index in selected,
             )
             for programme in list_programmes(container)
@@ -73,9 +73,10 @@ def _detail(stream: Stream) -> str:
     if stream.codec_context is None or not isinstance(stream, av.VideoStream | av.AudioStream):
         return ""
     if not has_data(stream):
-        return "no data: empty or scrambled"
+        waiting = ", or no keyframe yet" if stream.type == "video" else ""
+        return f"empty or scrambled{waiting}"
     if isinstance(stream, av.AudioStream):
         return f"{stream.codec_context.sample_rate} Hz {stream.codec_context.layout.name}"
     picture, rate = stream.codec_context, stream.average_rate or stream.codec_context.framerate
-    size = f"{picture.width}x{picture.height}" if picture.width else "size not known yet"
+    size = f"{picture.width}x{picture.height}"
     return f"{size}, {float(rate):.4g} fps" if rate else size

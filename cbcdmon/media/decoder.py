@@ -27,7 +27,7 @@ class FrameDecoder:
         self._codec: Codec | None = None
         self._context: av.VideoCodecContext | None = None
         self._skipping = False
-        self._rotation = 0
+        self._rotation, self._pixel_aspect = 0, 1.0
         self._packet_times_s: deque[float] = deque(maxlen=32)
 
     def feed(self, packet: Packet, references_only: bool = False) -> list[Frame]:
@@ -82,18 +82,17 @@ class FrameDecoder:
         except av.FFmpegError:
             return []
         self.frames_decoded += len(decoded)
-        pixel_aspect = self._codec.sample_aspect or (decoded and self._context.sample_aspect_ratio)
-        return [
-            self._describe(raw, self._codec, float(pixel_aspect or 1))
-            for raw in decoded
-            if raw.pts is not None
-        ]
+        timed = (raw for raw in decoded if raw.pts is not None)
+        return [self._describe(raw, self._codec, self._context) for raw in timed]
 
-    def _describe(self, raw: av.VideoFrame, codec: Codec, pixel_aspect: float) -> Frame:
+    def _describe(self, raw: av.VideoFrame, codec: Codec, context: av.VideoCodecContext) -> Frame:
+        # After a change of size, the context runs ahead of the frames that it still holds.
+        if (raw.width, raw.height) == (context.width, context.height):
+            self._pixel_aspect = float(codec.sample_aspect or context.sample_aspect_ratio or 1)
         if raw.key_frame:  # A rotation in the bitstream is stated on keyframes alone.
             self._rotation = codec.rotation or raw.rotation
         turns = round((codec.rotation or self._rotation) / 90) % 4
-        aspect = raw.width * pixel_aspect / raw.height
+        aspect = raw.width * self._pixel_aspect / raw.height
         times_s = self._packet_times_s
         stream_s = times_s.popleft() if times_s else (raw.pts or 0) / TICKS_PER_S
         duration_s = raw.duration / TICKS_PER_S

@@ -46,8 +46,18 @@ class _TrackReader:
         self._rebase = stream.time_base != TIME_BASE
         self._codec: Codec | None = None
         self._watch: CodingWatch | None = None
+        self._position = 0
         self._last_s: float | None = None
         self._duration_s = _USUAL_FRAME_S
+
+    def is_leftover(self, data: av.Packet[Any]) -> bool:
+        """A PID's last frame comes out only when that PID returns, which may be hours later."""
+        if self._watch is None or (position := data.pos) is None:
+            return False
+        if position < self._position:
+            return True
+        self._position = position
+        return False
 
     def stamp(self, data: av.Packet[Any]) -> Stamp[Coded]:
         key, codec = data.is_keyframe, self._codec or self._describe(data)
@@ -92,9 +102,11 @@ class Demuxer:
         self._codecs = {} if codecs is None else codecs
         self._packets = self._read()
         self._read_ahead: deque[av.Packet[Any]] = deque()
-        if selection.service is not None:
+        try:
+            self.tracks = choose_tracks(container, selection)
+        except InputError:
             self.await_service_names()
-        self.tracks = choose_tracks(container, selection)
+            self.tracks = choose_tracks(container, selection)
         if picture := self.tracks.picture:
             width, height = picture.codec_context.width, picture.codec_context.height
             if width * height > MAX_PIXELS:
@@ -122,7 +134,8 @@ class Demuxer:
         early = (self._read_ahead.popleft() for _ in range(len(self._read_ahead)))
         for packets in (early, self._packets):
             for data in packets:
-                if reader := readers.get(data.stream_index):
+                reader = readers.get(data.stream_index)
+                if reader and not reader.is_leftover(data):
                     yield reader.stamp(data)
 
     def _read(self) -> Iterator[av.Packet[Any]]:

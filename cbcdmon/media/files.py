@@ -11,12 +11,14 @@ from typing import Self
 
 import av
 from av.container import InputContainer
+from av.stream import Stream
 
 from cbcdmon.errors import InputError
 from cbcdmon.media.demux import DEMUX_OPTIONS, Coded, Demuxer, place
 from cbcdmon.media.options import Selection
 from cbcdmon.media.packets import Packet
 from cbcdmon.media.timeline import LONGEST_HOLE_S, Stamp, Timeline
+from cbcdmon.media.truncation import truncation
 
 __all__ = ["MediaFile", "Selection"]
 
@@ -25,11 +27,16 @@ FORMATS = (
     "mpegts,mpeg,mov,matroska,mxf,avi,flv,asf,ogg,nut,dv,gxf,ivf,yuv4mpegpipe,h264,hevc,mpegvideo,"
     "wav,w64,aiff,caf,au,flac,mp3,aac,loas,ac3,eac3,wv,amr"
 )
-# Their timestamps may jump, and they state no length against which truncation would show.
+# Their timestamps may jump.
 _BROADCAST_FORMATS = ("mpegts", "mpeg")
-_FORMATS_THAT_STATE_LENGTH = ("mov", "matroska", "mxf", "avi", "flv", "flac")
 # Elsewhere a gap is a still picture or a pause, unless it is absurd.
 _LONGEST_PAUSE_S = 600.0
+# These state their duration, but not their size.
+_FORMATS_THAT_STATE_LENGTH = ("mxf", "flv", "flac")
+
+
+def _start_s(stream: Stream) -> float:
+    return float((stream.start_time or 0) * (stream.time_base or 0))
 
 
 class MediaFile:
@@ -37,8 +44,8 @@ class MediaFile:
 
     def __init__(self, path: str | os.PathLike[str], selection: Selection | None = None) -> None:
         self.path = Path(path)
-        self.damage: str | None = None
         container = self._container = self._open()
+        self.damage = truncation(self.path)
         try:
             self.demuxer = Demuxer(container, selection or Selection())
         except InputError as error:
@@ -64,31 +71,33 @@ class MediaFile:
         hole_s = LONGEST_HOLE_S if broadcast else _LONGEST_PAUSE_S
         stamps = self._stamps()
         if (first := next(stamps, None)) is None:
-            raise self._error(self.damage or "truncated: it ends before its first frame")
+            raise self._error(self.damage or "it holds no frame: it is truncated or scrambled")
         timeline: Timeline[Coded] = Timeline(
             self.has_picture, lambda: hole_s, self._priming_s(first)
         )
-        end_s = 0.0
+        # Stream time starts at the first picture, which may come well after the file's zero.
+        end_s, starts_s = 0.0, _start_s(self.demuxer.tracks.streams[0])
         for packet in place(chain([first], stamps), timeline):
             if packet.stream_s > end_s:
                 end_s = packet.stream_s + packet.duration_s
             yield packet
-        self.damage = self.damage or self._truncation(end_s)
+        self.damage = self.damage or self._shortfall(starts_s + end_s)
 
     def _stamps(self) -> Iterator[Stamp[Coded]]:
         try:
             yield from self.demuxer.stamps()
         except av.FFmpegError as error:
-            self.damage = f"truncated or damaged: reading stopped early ({error.strerror})"
+            stopped = f"truncated or damaged: reading stopped early ({error.strerror})"
+            self.damage = self.damage or stopped
 
     def _priming_s(self, first: Stamp[Coded]) -> float:
         sound = self.demuxer.tracks.sound
         if self.has_picture or not sound or first.present_s is None:
             return 0.0
-        priming_s = float((sound.start_time or 0) * (sound.time_base or 0)) - first.present_s
+        priming_s = _start_s(sound) - first.present_s
         return priming_s if 0 < priming_s < 1 else 0.0
 
-    def _truncation(self, end_s: float) -> str | None:
+    def _shortfall(self, end_s: float) -> str | None:
         if not self._container.format.name.startswith(_FORMATS_THAT_STATE_LENGTH):
             return None
         stated_s = self.seconds
@@ -118,8 +127,10 @@ class MediaFile:
             raise self._error(str(error.strerror)) from None
 
     def _why_unreadable(self) -> str:
-        with self.path.open("rb") as file:
-            head = file.read(12)
+        head = b""
+        if self.path.is_file():  # A pipe cannot be read twice.
+            with self.path.open("rb") as file:
+                head = file.read(12)
         if head[4:8] == b"ftyp":
             return "truncated or damaged: the MP4 file has no readable index"
         if head.startswith((b"\x1a\x45\xdf\xa3", b"RIFF", b"OggS", b"fLaC", b"FLV")):

@@ -123,6 +123,7 @@ class LiveSource:
             body = head + read_body(response, MAX_PLAYLIST_BYTES)
             response.close()
             self.hls = HlsFeed(client, response.url, body, self._options, self.clock)
+            client.timeout_s = max(self._options.read_timeout_s, self.hls.target_s)
             return None
         if self._recording and self._options.live_only:
             raise SourceError("it is a file, not a live stream", finished=True)

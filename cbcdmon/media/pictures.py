@@ -112,7 +112,7 @@ class PictureReader:
 
     def _scout_key(self, packet: Packet) -> Frame | None:
         frame = None
-        if packet.stream_s - self._scouted_key_s >= MIN_SCOUT_STEP_S:
+        if packet.stream_s - self._scouted_key_s > MIN_SCOUT_STEP_S - EPSILON_S:
             frames = self._keys.feed(packet) + self._keys.flush()
             self._gradual = not frames or frames[0].raw.pict_type == PictureType.P
             if self._gradual:

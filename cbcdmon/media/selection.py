@@ -33,6 +33,11 @@ class Tracks:
         return [stream for stream in (self.picture, self.sound) if stream is not None]
 
 
+def printable(text: str) -> str:
+    """A broadcaster's text must not be able to steer a terminal or forge a line of a log."""
+    return "".join(character for character in text if character.isprintable())
+
+
 def list_programmes(container: InputContainer) -> list[Programme]:
     """PyAV has no interface to programmes, so they are read from FFmpeg's listing."""
     whole = [Programme(None, None, tuple(container.streams))]
@@ -48,9 +53,10 @@ def list_programmes(container: InputContainer) -> list[Programme]:
     for section in re.split(r"^  (?=Program \d|No Program)", listing, flags=re.MULTILINE):
         if number := re.match(r"Program (\d+)", section):
             service = re.search(r"^ +service_name *: (.*)$", section, re.MULTILINE)
+            name = printable(service[1].strip()) if service else None
             indexes = re.findall(r"^ +Stream #\d+:(\d+)", section, re.MULTILINE)
             streams = tuple(container.streams[int(index)] for index in indexes)
-            programmes.append(Programme(int(number[1]), service and service[1].strip(), streams))
+            programmes.append(Programme(int(number[1]), name, streams))
     return programmes or whole
 
 
@@ -89,10 +95,10 @@ def _is_selected(programme: Programme, selection: Selection) -> bool:
 
 
 def has_data(stream: Stream) -> bool:
-    """False for a PID that is declared but empty or scrambled."""
+    """False for a PID that is empty or scrambled, or whose first keyframe is yet to come."""
     if isinstance(stream, av.AudioStream):
         return stream.codec_context.sample_rate > 0
-    return stream.start_time is not None or bool(stream.codec_context.extradata)
+    return isinstance(stream, av.VideoStream) and stream.codec_context.width > 0
 
 
 def _tracks_of(programme: Programme, selection: Selection) -> Tracks:
@@ -106,8 +112,7 @@ def _tracks_of(programme: Programme, selection: Selection) -> Tracks:
     if sounds and selection.language:
         spoken = [s for s in sounds if selection.language.lower() in _languages(s)]
         if not spoken:
-            held = ", ".join(sound.language or "unlabelled" for sound in sounds)
-            raise InputError(f"no sound is in the language {selection.language!r}; it holds {held}")
+            raise no_such_language(selection.language, [sound.language for sound in sounds])
         sounds = spoken
 
     def rank(stream: Stream) -> tuple[bool, ...]:
@@ -119,6 +124,11 @@ def _tracks_of(programme: Programme, selection: Selection) -> Tracks:
         )
 
     return Tracks(max(pictures, key=rank, default=None), max(sounds, key=rank, default=None))
+
+
+def no_such_language(wanted: str, held: list[str | None]) -> InputError:
+    labels = ", ".join(printable(language or "unlabelled") for language in held)
+    return InputError(f"no sound is in the language {wanted!r}; it holds {labels}")
 
 
 def _languages(stream: Stream) -> list[str]:

@@ -22,6 +22,8 @@ ORDINARY_STEP_S = 1.0
 # How far apart a multiplexer may put the picture and sound of one moment.
 SKEW_S = 2.0
 MAX_HELD = 400
+_REORDER_S = 0.5
+_TICK_S = 0.001
 
 
 @dataclass(slots=True)
@@ -40,6 +42,7 @@ class Stamp(Generic[Payload]):
 @dataclass(slots=True)
 class _Track:
     offset_s: float | None = None
+    decode_s: float = -math.inf
     next_decode_s: float = 0.0
     end_s: float = 0.0
 
@@ -132,12 +135,15 @@ class Timeline(Generic[Payload]):
                 delay_s = _unwrap(delay_s)
                 if not 0 <= delay_s <= 6 * LONGEST_HOLE_S:
                     delay_s = 0.0  # A damaged presentation time.
-        # A presentation time alone may run frames ahead of the decode times that follow it.
-        if stamp.decode_s is not None or stamp.present_s is None or not stamp.picture:
-            track.next_decode_s = decode_s + stamp.duration_s
+        present_s = decode_s + delay_s
+        if stamp.decode_s is None and stamp.present_s is not None and stamp.picture:
+            # Presentation times go to and fro, but a muxer needs decode times that ascend.
+            decode_s = max(track.decode_s + _TICK_S, present_s - _REORDER_S)
+            track.next_decode_s = max(track.next_decode_s, decode_s)
         else:
-            track.next_decode_s = max(track.next_decode_s, decode_s - ORDINARY_STEP_S / 2)
-        stamp.decode_s, stamp.present_s = decode_s, decode_s + delay_s
+            track.next_decode_s = decode_s + stamp.duration_s
+        track.decode_s = stamp.decode_s = decode_s
+        stamp.present_s = present_s
         end_s = stamp.present_s + stamp.duration_s
         if end_s > track.end_s:
             track.end_s = end_s

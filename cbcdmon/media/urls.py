@@ -11,7 +11,9 @@ HIDDEN = "***"
 
 _URL = re.compile(r"(?<![a-z0-9+])([a-z][a-z0-9+]{1,15})://(\S*)", re.IGNORECASE)
 # Signed addresses carry their token in the path: a long run of letters and digits, or `key=value`.
-_TOKEN = re.compile(r".*(?:=|%3d|(?=[a-z_-]*\d)[\w-]{20}).*", re.IGNORECASE)
+_TOKEN = re.compile(r"=|%3d|(?<![\w-])(?=[a-z_-]*\d)[\w-]{20}", re.IGNORECASE)
+# IPTV panels use /live/USER/PASSWORD/CHANNEL.ts, with a number for the channel.
+_IPTV_CHANNEL = re.compile(r"\d+(?:\.ts|\.m3u8)?")
 
 
 class SourceError(InputError):
@@ -40,9 +42,11 @@ def _redact_url(found: re.Match[str]) -> str:
         return f"{scheme}://{HIDDEN}{closing}"
     address, mark, query = re.split(r"([?#]|$)", rest, maxsplit=1)
     host, *path = address.split("/")
-    path = [HIDDEN if _TOKEN.fullmatch(part) else part for part in path]
+    path = [HIDDEN if _TOKEN.search(part) else part for part in path]
     if scheme.lower().startswith("rtmp") and len(path) > 1:
         path[-1] = HIDDEN
+    if 3 <= len(path) <= 4 and _IPTV_CHANNEL.fullmatch(path[-1]):
+        path[-3:-1] = HIDDEN, HIDDEN
     pairs = [pair.partition("=") for pair in query.split("&") if pair]
     query = "&".join(
         f"{key}={HIDDEN}" if value.strip("=") and mark == "?" else HIDDEN for key, _, value in pairs

@@ -75,12 +75,13 @@ def _probe_live(options: argparse.Namespace, selection: Selection) -> dict[str, 
     )
     with LiveSource(options.source, source_options) as source:
         contents = source.contents(named=True)
-        next(source.packets())
-        variants = [
-            {"height": v.height, "bits_per_s": v.bits_per_s, "selected": v is source.hls.variant}
-            for v in (source.hls.variants if source.hls else [])
-            if source.hls
-        ]
+        variants = []
+        if hls := source.hls:
+            next(source.packets())  # The first segment tells which clock there is.
+            variants = [
+                {"height": v.height, "bits_per_s": v.bits_per_s, "selected": v is hls.variant}
+                for v in hls.variants
+            ]
         name, clock = redact(options.source), source.clock.name
         return {"source": name, **asdict(contents), "clock": clock, "variants": variants}
 
@@ -99,13 +100,8 @@ def _show(report: dict[str, Any]) -> None:
     tracks = report["tracks"]
     columns = [name for name in _COLUMNS if any(track[name] for track in tracks)]
     rows = [[" ", *columns]]
-    rows += [["*" if t["selected"] else " ", *(_cell(t[c]) for c in columns)] for t in tracks]
+    rows += [["*" if t["selected"] else " ", *(str(t[c] or "") for c in columns)] for t in tracks]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
     print("* would be watched")
-
-
-def _cell(value: object) -> str:
-    """A broadcaster's text must not be able to steer the terminal."""
-    return "".join(c if c.isprintable() else "?" for c in ("" if value is None else str(value)))

@@ -9,8 +9,10 @@ import fcntl
 import ipaddress
 import socket
 import struct
+import threading
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import av
@@ -26,6 +28,7 @@ BACKLOG_BYTES = 16 << 20
 # A missing RTP datagram is given up once this many later ones have come.
 REORDER_DEPTH = 16
 _SIOCGIFADDR = 0x8915
+_IP_MULTICAST_ALL = 49
 _SEQUENCE_NUMBERS = 1 << 16
 
 
@@ -48,13 +51,42 @@ def open_udp(url: str, options: SourceOptions, container_format: str = "mpegts")
     if sources := options.sources or ([parts.username] if parts.username else []):
         settings["sources"] = ",".join(sources)
     address = f"udp://{f'[{host}]' if ':' in host else host}:{parts.port}"
-    return av.open(
-        f"{address}?{parts.query}" if parts.query else address,
-        format=container_format,
-        options=settings,
-        timeout=(options.open_timeout_s, options.read_timeout_s),
-        metadata_errors="replace",
-    )
+    with _own_membership_only(host, parts.port) if _is_multicast(host) else nullcontext():
+        return av.open(
+            f"{address}?{parts.query}" if parts.query else address,
+            format=container_format,
+            options=settings,
+            timeout=(options.open_timeout_s, options.read_timeout_s),
+            metadata_errors="replace",
+        )
+
+
+@contextmanager
+def _own_membership_only(group: str, port: int | None) -> Iterator[None]:
+    """Linux gives a socket its group from every interface on which anyone has joined it.
+
+    Two feeds that share a group would mix. FFmpeg has no option against that, and hides its
+    socket, so the socket is looked for while FFmpeg opens it.
+    """
+    opened = threading.Event()
+
+    def restrict() -> None:
+        while not opened.wait(0.002):
+            for descriptor in Path("/proc/self/fd").iterdir():
+                with suppress(OSError):
+                    borrowed = socket.socket(fileno=int(descriptor.name))
+                    try:
+                        if borrowed.getsockname() == (group, port):
+                            borrowed.setsockopt(socket.IPPROTO_IP, _IP_MULTICAST_ALL, 0)
+                            opened.set()
+                    finally:
+                        borrowed.detach()
+
+    threading.Thread(target=restrict, daemon=True).start()
+    try:
+        yield
+    finally:
+        opened.set()
 
 
 def open_rtp(url: str, options: SourceOptions, resources: ExitStack) -> ByteStream:

@@ -74,7 +74,9 @@ class _PartReader:
         stamps: list[Stamp[Coded]] = []
         with contextlib.suppress(av.FFmpegError), open_bytes(io.BytesIO(media)) as container:
             demuxer = Demuxer(container, self._selection, self._codecs)
-            self.contents = self.contents or list_contents(container, demuxer.tracks)
+            if self.contents is None:
+                demuxer.await_service_names()
+                self.contents = list_contents(container, demuxer.tracks)
             for stamp in demuxer.stamps():
                 stamps.append(stamp)
         if packed := _PACKED_TIMESTAMP.match(media):
@@ -107,13 +109,14 @@ class HlsFeed:
             rendition = Rendition(client, self.variant.sound_url, options)
             self._sound = _PartReader(rendition, Selection())
         self._clock = clock
+        self.target_s = self._main.rendition.target_s
         self._first = self._main.read()
         if self._first is None or self._main.contents is None:
             raise InputError("the playlist has no segments")
         self._next_sound = self._sound.read() if self._sound else None
         self._last_sound: _Part | None = None
         self._sound_waits = 0
-        self.contents = self._main.contents
+        self.contents = replace(self._main.contents, format="hls")
         if self._sound and self._sound.contents:
             self.contents = self.contents.with_sound(self._sound.contents)
 

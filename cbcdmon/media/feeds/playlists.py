@@ -18,6 +18,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cbcdmon.errors import InputError
 from cbcdmon.media.feeds.web import WebClient
 from cbcdmon.media.options import SourceOptions
+from cbcdmon.media.selection import no_such_language
 from cbcdmon.media.urls import SourceError
 
 MAX_PLAYLIST_BYTES = 8 << 20
@@ -60,11 +61,11 @@ def list_variants(master: Any, url: str, language: str | None) -> list[Variant]:
         info = entry.stream_info
         sounds = [m for m in master.media if m.type == "AUDIO" and m.group_id == info.audio]
         if sounds and language:
-            held = ", ".join(sound.language or "unlabelled" for sound in sounds)
+            held = [sound.language for sound in sounds]
             wanted = f"{language.lower()}-"
             sounds = [s for s in sounds if f"{s.language or ''}-".lower().startswith(wanted)]
             if not sounds:
-                raise InputError(f"no sound is in the language {language!r}; it holds {held}")
+                raise no_such_language(language, held)
         sound = max(sounds, key=lambda sound: sound.default == "YES", default=None)
         separate = sound and sound.uri and sound.uri != entry.uri
         variants.append(

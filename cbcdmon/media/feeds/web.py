@@ -99,7 +99,7 @@ class WebClient:
     """Speaks only HTTP and HTTPS, so nothing that a server says can name a local file."""
 
     def __init__(self, url: str, options: SourceOptions) -> None:
-        self._options = options
+        self.timeout_s = max(options.open_timeout_s, options.read_timeout_s)
         self._opener = urllib.request.OpenerDirector()
         for handler in (
             _Policy(url, options),
@@ -118,7 +118,7 @@ class WebClient:
         headers = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
         request = urllib.request.Request(quote(url, safe=string.punctuation), headers=headers)
         try:
-            response = self._opener.open(request, timeout=self._options.read_timeout_s)
+            response = self._opener.open(request, timeout=self.timeout_s)
         except urllib.error.HTTPError as error:
             error.close()
             raise
