@@ -1,0 +1,1 @@
+"""The papers' profiles, which decode everything and sample it uniformly."""
