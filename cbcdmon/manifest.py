@@ -76,14 +76,18 @@ def _entry(row: Row, folder: Path, dates: DateReader) -> ManifestRow:
         min_seconds=parse_seconds(cells["min_seconds"] or "0"),
         excluded=_ranges(cells["excluded"]),
         expires_at=dates.end(cells["expires_at"]) if cells["expires_at"] else None,
-        licensed_streams=tuple(re.findall(r"[^\s,;|]+", cells["licensed_streams"])),
+        licensed_streams=tuple(_parts(r"[,;|\n]", cells["licensed_streams"])),
     )
+
+
+def _parts(separator: str, text: str) -> list[str]:
+    return [part.strip() for part in re.split(separator, text) if part.strip()]
 
 
 def _ranges(text: str) -> tuple[tuple[float, float], ...]:
     """'0-2.5; 0:25-0:30' is two ranges of reference seconds."""
     ranges = []
-    for part in filter(None, map(str.strip, re.split(r"[;|\n]|, ", text))):
+    for part in _parts(r"[;|\n]|, ", text):
         edges = [parse_seconds(edge) for edge in re.split("[-\N{EN DASH}]", part)]
         if len(edges) != 2 or edges[0] >= edges[1]:
             raise ValueError(f"{part!r} is not a range of seconds; write ranges like 0-2.5; 25-30")

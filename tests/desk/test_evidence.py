@@ -148,6 +148,12 @@ def test_a_copy_between_scouted_frames_still_gets_stills(programme, tmp_path):
     assert 8.4 <= air(programme, tmp_path, short)[-1]["aired"]["stream_s"] < 9.6
 
 
+def test_stills_of_the_first_moment_are_replaced_by_later_ones(programme, tmp_path):
+    early = replace(COPY, stream_end=9, stream_time=9)
+    started, ended = air(programme, tmp_path, [early, replace(END, stream_time=14.5)])
+    assert (started["aired"]["stream_s"], ended["aired"]["stream_s"]) == (8, 10)
+
+
 def test_another_reference_gets_new_stills_and_old_hashes_hold(programme, tmp_path):
     started, ended = air(programme, tmp_path, [COPY, replace(END, reference="other")])
     assert file_of(tmp_path, started["reference"]) != file_of(tmp_path, ended["reference"])

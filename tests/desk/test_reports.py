@@ -84,6 +84,7 @@ def test_each_airing_is_one_marked_row_in_local_time(report):
         copy("one", "a", at("14:00:00"), tracks=("sound",)),
         copy("one", "radio", at("15:00:00"), tracks=("sound",), reference_tracks=["sound"]),
         copy("one", "a", at("16:00:00"), (0, 4), kind="started"),
+        copy("one", "match", at("17:00:00"), (900, 960), seconds=990, delay_seconds=30),
     ]
     assert report(history, "started_at seconds status metadata.brand") == [
         "2025-01-15T11:00:00.000+01:00 | 29.6 | complete | '=HYPERLINK(1)",
@@ -94,6 +95,7 @@ def test_each_airing_is_one_marked_row_in_local_time(report):
         "2025-01-15T15:00:00.000+01:00 | 30.0 | sound alone | ",
         "2025-01-15T16:00:00.000+01:00 | 30.0 | complete | ",
         "2025-01-15T17:00:00.000+01:00 | 4.0 | on air | ",
+        "2025-01-15T18:00:00.000+01:00 | 60.0 | live copy | ",
     ]
 
 

@@ -19,6 +19,7 @@ from cbcdmon.errors import InputError
 from cbcdmon.events import SCHEMA_PATH
 
 KEPT_PREVIEWS = 8
+MAX_SCORES = 240
 MEDIA_TYPES = {
     ".jpg": "image/jpeg",
     ".mp4": "video/mp4",
@@ -95,6 +96,16 @@ async def list_detections(
 @router.get("/detections/{detection}", response_model=Event)
 async def read_detection(detection: str, desk: AtDesk) -> Response:
     return json_response(await _event_text(desk, detection))
+
+
+@router.get("/detections/{detection}/scores")
+async def read_scores(detection: str, desk: AtDesk) -> list[tuple[float, float]]:
+    """Stream seconds and score. Until its end brings the history, they come from its updates."""
+    history = json.loads(await _event_text(desk, detection)).get("score_history")
+    query = """SELECT json_extract(body, '$.stream_end'), json_extract(body, '$.score') FROM events
+        WHERE id > ?1 || '-' AND id < ?1 || '.' ORDER BY seq"""
+    points = history or await desk.read(lambda db: db.execute(query, (detection,)).fetchall())
+    return list(points[:: len(points) // MAX_SCORES + 1])
 
 
 @router.get("/detections/{detection}/proof", response_class=FileResponse)

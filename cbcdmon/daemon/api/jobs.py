@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import tzinfo
 from pathlib import Path
+from typing import Any
 
 from cbcdmon.daemon.api.children import Progress
 from cbcdmon.daemon.reports.tables import Report
@@ -14,6 +15,7 @@ from cbcdmon.errors import InputError
 from cbcdmon.events import Event
 from cbcdmon.library.store import Library
 from cbcdmon.manifest import parse_manifest
+from cbcdmon.matching.duplicates import find_duplicates
 from cbcdmon.spreadsheet.reading import Sheet
 
 
@@ -27,9 +29,8 @@ def add_reference(
         except InputError as error:
             raise InputError(str(error).removeprefix(f"{file}: ")) from None
         added = library.add(reference, record, replace=replace)
-        same = (other.id for other in library.references() if other.digest == record.content.digest)
-        twins = ", ".join(name for name in same if name != reference)
-    return added, f"the same file as {twins}" if twins else None
+        twins = ", ".join(twin for twin in find_duplicates(library, record) if twin != reference)
+    return added, f"it duplicates {twins}" if twins else None
 
 
 def remove_reference(library_path: Path, reference: str) -> None:
@@ -39,10 +40,11 @@ def remove_reference(library_path: Path, reference: str) -> None:
 
 def apply_manifest(
     library_path: Path, sheet: Sheet, zone: tzinfo, date_order: str | None
-) -> dict[str, list[str]]:
+) -> dict[str, Any]:
     """Empty cells leave what is there."""
-    outcome: dict[str, list[str]] = {"updated": [], "unknown": []}
     rows = parse_manifest(sheet, Path(), zone, date_order)
+    files = {row.path.name: row.id for row in rows if row.path}
+    outcome: dict[str, Any] = {"updated": [], "unknown": [], "files": files}
     with Library.open(library_path) as library:
         for row in rows:
             if old := library.get(row.id):

@@ -63,8 +63,11 @@ class Change(BaseModel):
 
 
 class ManifestOutcome(BaseModel):
+    """`files` maps the file names in the manifest to their ids."""
+
     updated: list[str]
     unknown: list[str]
+    files: dict[str, str]
 
 
 @router.get("/references")

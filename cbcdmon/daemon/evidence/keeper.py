@@ -17,7 +17,7 @@ import structlog
 from cbcdmon.arrays import Array
 from cbcdmon.daemon.evidence import store
 from cbcdmon.daemon.evidence.clip import BROWSER_CODECS, Clip
-from cbcdmon.daemon.evidence.stills import to_jpeg, view
+from cbcdmon.daemon.evidence.stills import has_contrast, to_jpeg, view
 from cbcdmon.daemon.evidence.store import Link
 from cbcdmon.errors import CbcdmonError
 from cbcdmon.findings import Finding
@@ -30,6 +30,9 @@ STILL_SIDE = 640
 # Scouted frames kept for stills. Each costs a decoded picture's memory, and saves decoding one.
 RECENT_FRAMES = 2
 MAX_OPEN_CLIPS = 8
+# A still from a copy's first moments or from a blank frame is taken again, up to this many times.
+SETTLED_S = 1.0
+MAX_PAIRS = 3
 # The start in `copy.started` can still move back by about a GOP, so the clip allows for it.
 START_DOUBT_S = 2.0
 
@@ -62,6 +65,8 @@ class _Proof:
     clip_until_s: float = math.inf
     pictured: str | None = None  # The reference that the stills show.
     pairs: int = 0
+    is_telling: bool = False  # Otherwise the stills are taken again, from `spare` or later.
+    spare: Frame | None = None
     links: dict[str, Link] = field(default_factory=dict)
 
 
@@ -80,6 +85,9 @@ class EvidenceKeeper:
         latest = self._engine.latest
         if latest and not (self._recent and self._recent[-1] is latest):
             self._recent.append(latest)
+            for proof in self._open.values():
+                if not proof.is_telling and not proof.spare and has_contrast(latest):
+                    proof.spare = latest
         for proof in self._open.values():
             if proof.clip:
                 try:
@@ -135,14 +143,17 @@ class EvidenceKeeper:
     def _keep_stills(self, proof: _Proof, finding: Finding) -> None:
         start_s, end_s = finding.stream_start, finding.stream_end
         shown_s = proof.links.get("aired", {}).get("stream_s", math.inf)
-        if proof.pictured == finding.reference and start_s - 0.001 <= shown_s < end_s:
+        is_valid = proof.pictured == finding.reference and start_s - 0.001 <= shown_s < end_s
+        if is_valid and (proof.is_telling or proof.pairs >= MAX_PAIRS):
             return
-        frames = [frame for frame in self._recent if start_s <= frame.stream_s < end_s]
-        if not frames and finding.kind == "ended":
+        offered = filter(None, (proof.spare, *self._recent))
+        frames = [frame for frame in offered if start_s <= frame.stream_s < end_s]
+        telling = [f for f in frames if f.stream_s >= start_s + SETTLED_S and has_contrast(f)]
+        if not frames and not is_valid and finding.kind == "ended":
             frames = self._decode_one(start_s, end_s)
-        if not frames:
+        if not telling and (is_valid or not frames):
             return
-        frame = frames[-1]
+        frame, proof.is_telling, proof.spare = (telling or frames)[-1], bool(telling), None
         reference_s = (
             finding.reference_start + (frame.stream_s - start_s) * finding.alterations.speed
         )

@@ -6,6 +6,12 @@ from cbcdmon.arrays import Array
 from cbcdmon.media.frames import Frame
 
 JPEG_QUALITY = 85
+# The standard deviation of luma below which a frame is black, a flat colour or deep in a fade.
+LEAST_CONTRAST = 12
+
+
+def has_contrast(frame: Frame) -> bool:
+    return bool(frame.gray(32).std() >= LEAST_CONTRAST)
 
 
 def view(frame: Frame, longer_side: int) -> Array:

@@ -15,6 +15,8 @@ from cbcdmon.daemon.reports.window import Window
 from cbcdmon.events import Event
 
 COMPLETE, CLIPPED, EDITED, ON_AIR = "complete", "clipped", "edited", "on air"
+# A copy of a live feed, which has no whole to be compared with.
+LIVE = "live copy"
 
 # An airing is complete if no more than this is missing from its ends: about twice the error of
 # an edge. Long references may lack a share (leaders, fades), and very short ones less.
@@ -141,6 +143,8 @@ def _describe(parts: list[Part], blind: Sequence[Span]) -> Airing:
         coverage = min(sum(b - a for a, b in shown) / event["reference_seconds"], 1.0)
         tracks = sorted({track for part in parts for track in part.event["alterations"]["tracks"]})
     head_s, tail_s = shown[0][0], max(event["reference_seconds"] - shown[-1][1], 0)
+    if "delay_seconds" in event:
+        head_s = tail_s = 0
     return Airing(
         id=parts[0].airing,
         stream=event["stream"],
@@ -164,6 +168,8 @@ def _status(parts: Sequence[Part], event: Event, missing_s: float, tracks: Seque
     seconds = event["reference_seconds"]
     if any(part.is_open for part in parts):
         return ON_AIR
+    if "delay_seconds" in event:
+        return LIVE
     if any(_is_edit(*pair) for pair in pairwise(parts)):
         return EDITED
     if missing_s > min(max(MISSING_S, seconds * LONG_MISSING_SHARE), seconds * SHORT_MISSING_SHARE):

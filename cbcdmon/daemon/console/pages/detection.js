@@ -9,13 +9,13 @@ export default async function detection(page, { id, signal }) {
   let ended = false;
   await poll(signal, 2, async () => {
     if (ended) return;
-    const event = await get(["detections", id]);
+    const [event, scores] = await Promise.all([get(["detections", id]), get(["detections", id, "scores"])]);
     ended = event.type === "copy.ended";
     const evidence = event.evidence ?? {};
     update(title, event, heading);
     update(pictures, [evidence.aired, evidence.reference, event.alterations], () => pair(event, evidence));
     update(clip, [evidence.clip, ended], () => player(event, evidence.clip, ended));
-    update(chart, event.score_history, () => scoreChart(event));
+    update(chart, scores, (points) => scoreChart(points, event));
     update(facts, event, details);
     update(files, evidence, hashes);
   });
@@ -38,7 +38,7 @@ function pair(event, { aired, reference }) {
   const share = (value) => `${value * 100}%`;
   const outline = region && h("div.region", { style: { left: share(region.x), top: share(region.y), width: share(region.width), height: share(region.height) } });
   const figure = (name, note, still, overlay) => {
-    const onerror = () => fill(screen, empty("This picture has been pruned."));
+    const onerror = () => fill(screen, empty(event.node ? `This picture is on ${event.node}, or has been pruned.` : "This picture has been pruned."));
     const picture = still && h("div.framed", null, h("img", { src: still.url, alt: `${name} picture`, onerror }), overlay);
     const screen = h("div.screen", null, picture || empty("No picture was kept."));
     return h("figure", null, screen, h("figcaption", null, h("strong", null, name), note));
@@ -64,8 +64,8 @@ function player(event, clip, ended) {
   return [video, clip.stream_start !== undefined && h("small", null, start, clip.stream_end < event.stream_end && " It ends before the copy does.")];
 }
 
-function scoreChart({ score_history: points, stream_start: start, stream_end: end }) {
-  if (!points?.length) return empty("No scores were kept.");
+function scoreChart(points, { stream_start: start, stream_end: end }) {
+  if (!points.length) return empty("No scores were kept.");
   const [left, right, top, bottom] = [40, 390, 12, 195];
   const span = Math.max(end, points.at(-1)[0]) - start || 1;
   const x = (seconds) => left + (Math.max(seconds - start, 0) / span) * (right - left);

@@ -60,7 +60,7 @@ function policyTags({ min_seconds: least, excluded, expires_at: expiry, licensed
 
 function edit({ id, metadata, policy }, changed) {
   const pair = (key, value) => h("div.inline", null,
-    h("input", { name: "key", value: key, placeholder: "advertiser", "aria-label": "Key" }),
+    h("input", { name: "key", value: key, placeholder: "Name, like advertiser", "aria-label": "Key" }),
     h("textarea", { name: "value", rows: 1, "aria-label": "Value" }, value));
   const pairs = h("div.stack", null, Object.entries(metadata).map(([key, value]) => pair(key, value)), pair());
   const expiry = policy.expires_at ? dateTime(policy.expires_at) : "";
@@ -82,7 +82,7 @@ function edit({ id, metadata, policy }, changed) {
       policy: {
         min_seconds: Number(form.get("least")),
         excluded: parts("excluded", ";").map((range) => range.split("-").map((edge) => edge.trim())),
-        licensed_streams: parts("licensed", /[,;\s]/),
+        licensed_streams: parts("licensed", /[,;]/),
         ...(form.get("expiry") !== expiry && { expires_at: form.get("expiry").trim() || null }),
       },
     });

@@ -63,7 +63,7 @@ function showVerdicts(area, items, only, download) {
     const number = items.filter((item) => item.status === status).length;
     return h(tone ? `button.tally.${tone}` : "button.tally", { onclick, "aria-pressed": String(status === only) }, h("strong", null, number), status);
   });
-  const wanted = items.filter((item) => !only || item.status === only);
+  const wanted = items.filter((item) => !only || item.status === only).sort((a, b) => !a.booked_at - !b.booked_at);
   const rows = wanted.slice(0, MOST_ROWS).map((item) => row(
     badge(item.status, TONES[item.status]),
     item.stream,

@@ -6,6 +6,7 @@ import { addDays, clock, count, dateTime, duration, today, words, zone } from ".
 const LANES_PER_PAGE = 40;
 const TICK_SECONDS = [5, 15, 60, 300, 900, 1800, 3600, 7200, 10800, 21600, 86400, 604800];
 const RECENT = { "Last 15 min": 0.25, "Last hour": 1, "Last 24 h": 24 };
+const isOutage = (gap) => gap.reason !== "before_monitoring";
 const iso = (milliseconds) => new Date(milliseconds).toISOString();
 
 export default async function timeline(page, { query, signal }) {
@@ -21,17 +22,17 @@ export default async function timeline(page, { query, signal }) {
       Object.entries(RECENT).map(([text, length]) => choice(text, { hours: length }, length === hours)),
       day("Today", today()), day("Yesterday", addDays(today(), -1))),
     h("input", { type: "date", "aria-label": "Day", value: query.from?.length === 10 && query.from, onchange })),
-    lanes, h("section.card", null, h("h2", null, "Not watched"), outages));
+    lanes, h("section.card", null, h("h2", null, "Outages"), outages));
 
   await poll(signal, 15, async () => {
     const window = hours ? { from: iso(Date.now() - hours * 36e5), to: iso(Date.now()) } : { from: query.from, to: query.to };
     const { items, next, started_at, ended_at } = await get(["timeline"], { ...window, timezone: zone, cursor: query.cursor, limit: LANES_PER_PAGE });
     const scale = new Scale(started_at, ended_at);
     fill(period, `${dateTime(started_at)} to ${dateTime(ended_at)}`);
-    const legend = h("div.legend", null, h("i.airing"), "airing", h("i.watched"), "watched", h("i.gap"), "not watched", h("span", null, "Drag to zoom in; Back zooms out."));
+    const legend = h("div.legend", null, h("i.airing"), "airing", h("i.watched"), "watched", h("i.gap"), "not watched", h("i.before"), "before it was added", h("span", null, "Drag to zoom in; Back zooms out."));
     fill(lanes, items.length ? [h("div.lanes", null, axis(scale), items.map((lane) => drawLane(lane, scale))), legend] : empty("No channels."),
       next && h("div.buttons", null, choice("More channels", { ...query, cursor: next })));
-    update(outages, items.flatMap((lane) => lane.gaps), outageTable);
+    update(outages, items.flatMap((lane) => lane.gaps.filter(isOutage)), outageTable);
   });
 }
 
@@ -43,7 +44,7 @@ class Scale {
 
   share = (moment) => Math.min(Math.max((new Date(moment) - this.start) / this.length, 0), 1);
   moment = (share) => iso(this.start + share * this.length);
-  place = (start, end = start) => ({ left: `${this.share(start) * 100}%`, width: `${(this.share(end) - this.share(start)) * 100}%` });
+  place = (start, end = start) => ({ left: `min(${this.share(start) * 100}%, 100% - 3px)`, width: `${(this.share(end) - this.share(start)) * 100}%` });
 }
 
 function axis(scale) {
@@ -60,7 +61,7 @@ function axis(scale) {
 function drawLane({ stream, airings, gaps, truncated }, scale) {
   const track = h("div.track", null,
     h("div.watched", { style: scale.place(scale.start, Date.now()) }),
-    gaps.map((gap) => h("div.gap", { style: scale.place(gap.started_at, gap.ended_at), title: `${clock(gap.started_at)} to ${clock(gap.ended_at)}: ${words(gap.reason)}` })),
+    gaps.map((gap) => h(isOutage(gap) ? "div.gap" : "div.before", { style: scale.place(gap.started_at, gap.ended_at), title: `${clock(gap.started_at)} to ${clock(gap.ended_at)}: ${words(gap.reason)}` })),
     airings.map((airing) => {
       const { started_at: start, ended_at: end, reference } = airing;
       const title = `${reference} at ${clock(start)}`;
@@ -68,7 +69,7 @@ function drawLane({ stream, airings, gaps, truncated }, scale) {
       return h("a.airing", properties, scale.share(end) - scale.share(start) > 0.03 && reference);
     }));
   zoomOnDrag(track, scale);
-  const blind = gaps.reduce((total, gap) => total + gap.seconds, 0);
+  const blind = gaps.filter(isOutage).reduce((total, gap) => total + gap.seconds, 0);
   const note = h("small", null, truncated ? `first ${count(airings.length, "detection")}; zoom in` : count(airings.length, "detection"), blind > 0 && h("span.blind", null, `${duration(blind)} blind`));
   return [h("a.name", { href: link(["detections"], { stream }) }, stream), track, note];
 }
@@ -94,7 +95,7 @@ function zoomOnDrag(track, scale) {
 }
 
 function outageTable(gaps) {
-  if (!gaps.length) return empty("Every channel was watched throughout.");
+  if (!gaps.length) return empty("No outages in this period.");
   const newest = gaps.toSorted((a, b) => b.ended_at.localeCompare(a.ended_at)).slice(0, 200);
   return [
     table(["Channel", "From", "To", "Length", "Cause"], newest.map((gap) => row(gap.stream, dateTime(gap.started_at), dateTime(gap.ended_at), duration(gap.seconds), words(gap.reason)))),

@@ -10,10 +10,16 @@ let waiting = 0;
 addEventListener("beforeunload", (event) => waiting && event.preventDefault());
 
 const isManifest = (file) => /\.(csv|tsv)$/i.test(file.name);
+const sendManifest = async (file) => (await request("POST", ["manifest"], { timezone: zone }, file)).json();
 
-/** One at a time, and manifests last, as they describe the files that came with them. */
+/** One at a time. Manifests are read first for the files' ids, and applied last. */
 export function enqueue(files, { replace, maxBytes }) {
   if (!waiting) uploadList.replaceChildren();
+  const ids = new Map();
+  for (const file of files.filter(isManifest)) {
+    const learn = ({ files: named }) => Object.entries(named).forEach((entry) => ids.set(...entry));
+    queue = queue.then(() => sendManifest(file)).then(learn, console.warn);
+  }
   for (const file of files.toSorted((a, b) => isManifest(a) - isManifest(b))) {
     const state = h("span", null, badge("waiting"));
     const bar = h("progress", { max: 1, value: 0 });
@@ -26,7 +32,7 @@ export function enqueue(files, { replace, maxBytes }) {
     queue = queue.then(async () => {
       try {
         if (file.size > maxBytes) throw new Error(`larger than the limit of ${maxBytes / 1e6} MB`);
-        fill(state, await (isManifest(file) ? applyManifest(file) : addFile(file, replace, progress)));
+        fill(state, await (isManifest(file) ? applyManifest(file) : addFile(file, ids, replace, progress)));
         bar.value = 1;
       } catch (error) {
         fill(state, badge("failed", "bad"), " ", error.message);
@@ -38,8 +44,9 @@ export function enqueue(files, { replace, maxBytes }) {
   }
 }
 
-async function addFile(file, replace, progress) {
-  const id = file.name.normalize().replace(/(?<=.)\.[^.]*$/, "");
+async function addFile(file, ids, replace, progress) {
+  const name = file.name.normalize();
+  const id = ids.get(name) ?? name.replace(/(?<=.)\.[^.]*$/, "");
   let job = await upload(["references", id], { replace }, file, (share) => progress("sending", share));
   while (job.state === "queued" || job.state === "fingerprinting") {
     progress(job.state, job.progress);
@@ -51,6 +58,6 @@ async function addFile(file, replace, progress) {
 }
 
 async function applyManifest(file) {
-  const { updated, unknown } = await (await request("POST", ["manifest"], { timezone: zone }, file)).json();
+  const { updated, unknown } = await sendManifest(file);
   return [badge(`${count(updated.length, "reference")} updated`, unknown.length ? "warn" : "good"), unknown.length > 0 && ` Not in the library: ${unknown.join(", ")}`];
 }

@@ -61,8 +61,9 @@ class Tile {
     this.element.className = `tile ${state} ${matching.length ? "matching" : ""}`;
     this.canvas.ariaLabel = `Current picture of ${id}`;
     const blank = state === "up" ? !stream.has_picture && "Sound only" : state === "down" ? "No signal" : "Connecting";
-    update(this.overlay, [blank, matching], () => [
+    update(this.overlay, [blank, stream.error, matching], () => [
       blank && h("span.blank", null, blank),
+      state === "down" && h("small.cause", { title: stream.error }, stream.error),
       matching.map((copy) => h("a.now", { href: link(["detection", copy.detection]) },
         h("strong", null, copy.reference), `${percent(copy.score)} · since ${clock(copy.started_at)}`)),
     ]);
@@ -73,8 +74,8 @@ class Tile {
     ]);
     const health = state === "up"
       ? `lag ${duration(stream.lag_seconds ?? 0)} · ${count(stream.reconnects, "reconnect")}`
-      : `since ${dateTime(stream.since)}${stream.error ? `: ${stream.error}` : ""}`;
-    update(this.health, health, () => h("span", { title: health }, health));
+      : `since ${dateTime(stream.since)}`;
+    update(this.health, [health, stream.node, stream.role === "reference" && "live reference"], (parts) => parts.filter(Boolean).join(" · "));
   }
 
   async loadPicture() {
