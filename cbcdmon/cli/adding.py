@@ -11,7 +11,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import Progress
 
-from cbcdmon.cli.common import complain, in_parallel, media_files
+from cbcdmon.cli.common import complain, in_parallel, media_files, workers_library
 from cbcdmon.engine.ingest import file_digest, fingerprint_file
 from cbcdmon.engine.profiles import load_recipe
 from cbcdmon.errors import InputError, UsageError
@@ -187,9 +187,7 @@ def _fingerprints(
 
 def _fingerprint_apart(folder: Path, entry: _Entry) -> Record:
     assert entry.path
-    with Library.open(folder) as library:
-        recipe = library.recipe
-    return fingerprint_file(entry.path, recipe)
+    return fingerprint_file(entry.path, workers_library(folder).recipe)
 
 
 def _store(library: Library, entry: _Entry, record: Record, may_replace: bool) -> None:

@@ -1,20 +1,63 @@
 """Options and plumbing that several commands share."""
 
 import argparse
+import functools
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from cbcdmon.errors import InputError
+
+if TYPE_CHECKING:
+    from cbcdmon.library.store import Library
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 # In folders, only these are taken. A file that is named outright is tried whatever its name.
 MEDIA_SUFFIXES = frozenset(
-    [".3gp", ".aac", ".ac3", ".aif", ".aiff", ".asf", ".avi", ".caf", ".dv", ".eac3", ".flac", ".flv", ".gxf", ".m2t", ".m2ts", ".m2v", ".m4a", ".m4v", ".mka", ".mkv", ".mov", ".mp2", ".mp3", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".oga", ".ogg", ".ogv", ".opus", ".ts", ".vob", ".wav", ".webm", ".wma", ".wmv"]
+    [
+        ".3gp",
+        ".aac",
+        ".ac3",
+        ".aif",
+        ".aiff",
+        ".asf",
+        ".avi",
+        ".caf",
+        ".dv",
+        ".eac3",
+        ".flac",
+        ".flv",
+        ".gxf",
+        ".m2t",
+        ".m2ts",
+        ".m2v",
+        ".m4a",
+        ".m4v",
+        ".mka",
+        ".mkv",
+        ".mov",
+        ".mp2",
+        ".mp3",
+        ".mp4",
+        ".mpeg",
+        ".mpg",
+        ".mts",
+        ".mxf",
+        ".oga",
+        ".ogg",
+        ".ogv",
+        ".opus",
+        ".ts",
+        ".vob",
+        ".wav",
+        ".webm",
+        ".wma",
+        ".wmv",
+    ]
 )
 
 
@@ -58,6 +101,14 @@ def media_files(path: Path) -> list[Path]:
     if not found:
         raise InputError(f"{path}: the folder holds no media files")
     return found
+
+
+@functools.cache
+def workers_library(folder: Path) -> "Library":
+    """Opened once in each process of `in_parallel`, and kept until it exits."""
+    from cbcdmon.library.store import Library
+
+    return Library.open(folder)
 
 
 def in_parallel(

@@ -66,7 +66,7 @@ class Cascade:
                 if not weak or lead.votes < leads[0].votes / 8:
                     break
                 weak -= 1
-            if sighting := self.suspects.place(reference, query.picture, lead):
+            if sighting := self.suspects.place(reference, query, lead):
                 settled.add(lead.number)
                 self.suspects.consider(sighting, lead.span_s)
 
@@ -152,7 +152,7 @@ class Cascade:
                 continue
             if self._wants(hypothesis, "picture"):
                 placements = [lead.placement for lead in leads if lead.number == reference.number]
-                placements = placements[:1] + query.placements[::2]
+                placements = placements[:1] + query.usual(any(p.mirrored for p in placements[:1]))
                 sound = hypothesis.newest.alignment
                 if trail := self.suspects.beside(reference, sound, query.picture, placements):
                     hypothesis.add(trail)

@@ -7,6 +7,7 @@ from cbcdmon.fingerprint.proxy import FPS
 from cbcdmon.library.catalogue import Reference
 from cbcdmon.matching.alignment import Alignment
 from cbcdmon.matching.originals import Originals
+from cbcdmon.matching.picture_scout import WIDEST_SPAN_S, PictureQuery
 from cbcdmon.matching.picture_search import (
     LEAST_TEXTURE,
     Sighting,
@@ -15,6 +16,7 @@ from cbcdmon.matching.picture_search import (
     locate,
     moved_alike,
     synchronise,
+    untangle,
 )
 from cbcdmon.matching.picture_trail import PictureTrail, Seen
 from cbcdmon.matching.placement import Placement
@@ -30,8 +32,10 @@ FREE_TRIES = 2
 LIKELY_MOTION = 0.45
 FORGET_S = 30.0
 LEAST_STRENGTH = 0.12
-LEAST_PROOF = 0.75
-CERTAIN_MOTION = 0.7
+# A conveyor belt or a gesture resembles itself at many offsets. So the motion's correlation and its
+# margin over other offsets must add up to this, unless the correlation is beyond doubt (a loop).
+DISTINCT = 1.22
+CERTAIN_MOTION = 0.85
 
 
 @dataclass
@@ -40,6 +44,7 @@ class _Suspect:
     span_s: tuple[float, float]
     due_s: float
     retries: int = RETRIES
+    lost: bool = False
 
 
 class PictureSuspects:
@@ -54,10 +59,16 @@ class PictureSuspects:
     def due_s(self) -> float:
         return min((suspect.due_s for suspect in self._waiting.values()), default=float("inf"))
 
-    def place(self, reference: Reference, picture: Picture, lead: PictureLead) -> Sighting | None:
+    def place(
+        self, reference: Reference, query: PictureQuery, lead: PictureLead
+    ) -> Sighting | None:
         """The cheap test: whether the picture shows the reference's scene at all."""
-        near = frames_between(reference, lead.reference_s - 0.6, lead.reference_s + 0.9)[::2]
-        sighting = locate(self._originals, reference, picture, lead.placement, near)
+        near = frames_between(reference, lead.reference_s - 0.45, lead.reference_s + 0.45)
+        usual = query.usual(lead.placement.mirrored)
+        placements = [lead.placement, *(p for p in usual if p.distance(lead.placement) < 0.35)]
+        sighting = locate(
+            self._originals, reference, query.picture, placements, near, lead.votes >= 6
+        )
         if sighting and sighting.texture < LEAST_TEXTURE:
             self._reject(sighting, "texture", sighting.texture, LEAST_TEXTURE)
             return None
@@ -102,15 +113,18 @@ class PictureSuspects:
         sighting = suspect.sighting
         start_s = sighting.picture.stream_s - LOOK_BACK_S
         pictures = self._seen.reader.between(start_s, end_s)
+        if suspect.retries < RETRIES:
+            sighting = suspect.sighting = self._reconsider(suspect, pictures)
         timing = synchronise(self._originals, sighting, pictures, suspect.span_s)
+        suspect.lost = not timing or timing.strength < 2 * LEAST_STRENGTH
         if not timing or timing.strength < LEAST_STRENGTH:
             self._reject(sighting, "motion", timing.strength if timing else 0, LEAST_STRENGTH)
             return None
         trail = PictureTrail(self._seen, self._originals, sighting, timing)
         trail.walk(trail.end, end_s)
         trail.walk(trail.start, start_s)
-        if timing.margin < 0.25 and trail.motion < CERTAIN_MOTION:
-            self._reject(sighting, "margin", timing.margin, 0.25)
+        if trail.motion < CERTAIN_MOTION and trail.motion + timing.margin < DISTINCT:
+            self._reject(sighting, "margin", trail.motion + timing.margin, DISTINCT)
             return None
         if trail.proof < 1 or trail.seconds < 1.4:
             self._reject(sighting, "proof", trail.proof, 1)
@@ -118,18 +132,31 @@ class PictureSuspects:
         trail.look_back(start_s)
         return trail
 
+    def _reconsider(self, suspect: _Suspect, pictures: list[Picture]) -> Sighting:
+        """The words may have picked the right scene at the wrong moment."""
+        sighting = suspect.sighting
+        if suspect.lost and suspect.retries == RETRIES - 1:
+            reference, at_s = sighting.reference, sighting.frame / FPS
+            frames = frames_between(reference, at_s - WIDEST_SPAN_S, at_s + WIDEST_SPAN_S)[::3]
+            found = locate(
+                self._originals, reference, sighting.picture, [sighting.placement], frames
+            )
+            if found and found.texture > sighting.texture and abs(found.frame / FPS - at_s) > 0.5:
+                sighting = found
+                suspect.span_s = (found.frame / FPS - 2, found.frame / FPS + 2)
+        return (
+            untangle(self._originals, sighting, pictures) if sighting.texture < 0.95 else sighting
+        )
+
     def beside(
         self, reference: Reference, sound: Alignment, picture: Picture, placements: list[Placement]
     ) -> PictureTrail | None:
         """Look for the picture that goes with a matching sound. Here a still scene will do."""
         at_s = sound.reference_s(picture.stream_s)
         span_s = (at_s - 0.72, at_s + 0.72)
-        frames = frames_between(reference, *span_s)[::2]
-        for placement in placements:
-            sighting = locate(self._originals, reference, picture, placement, frames)
-            if sighting and sighting.texture >= LEAST_TEXTURE:
-                break
-        else:
+        frames = frames_between(reference, *span_s)
+        sighting = locate(self._originals, reference, picture, placements, frames)
+        if not sighting or sighting.texture < LEAST_TEXTURE:
             return None
         start_s = picture.stream_s - LOOK_BACK_S
         pictures = self._seen.reader.between(start_s, picture.stream_s)
@@ -140,7 +167,7 @@ class PictureSuspects:
         steady = timing.steady if timing else False
         trail = PictureTrail(self._seen, self._originals, sighting, Timing(alignment, steady, 0, 0))
         trail.look_back(start_s)
-        if trail.moving_s > 0.5 and trail.proof < 0:
+        if trail.moving_s > 0.5 and trail.proof < -0.1:
             return None
         return trail
 

@@ -32,7 +32,7 @@ class Density:
 
 
 REFERENCE = Density(minor_peaks=False, pair_partners=4, triple_partners=2)
-STREAM = Density(minor_peaks=True, pair_partners=9, triple_partners=4)
+STREAM = Density(minor_peaks=True, pair_partners=12, triple_partners=4)
 
 
 @dataclass(frozen=True)

@@ -59,5 +59,5 @@ def unpack(data: bytes) -> Array:
 
 def relief(decibels: Array) -> Array:
     """Each bin's height over its neighbours, which gain, filters and compressors leave alone."""
-    heights: Array = decibels - cv2.blur(decibels, (17, 1), borderType=cv2.BORDER_REFLECT)
+    heights: Array = decibels - cv2.blur(decibels, (31, 1), borderType=cv2.BORDER_REFLECT)
     return heights

@@ -2,8 +2,8 @@
 
 A descriptor is first projected onto the directions that alterations disturb least. The tree's root
 then branches by k-means, and each level below it halves a cell with one hyperplane. Hyperplanes
-give four million leaves from little training footage, and a descriptor's distance from each one says
-which other leaves are worth a look.
+give four million leaves from little training footage, and a descriptor's distance from each one
+says which other leaves are worth a look.
 """
 
 import functools

@@ -21,6 +21,8 @@ MAX_DEAD_SHARE = 0.3
 
 # Maps reference numbers to the first millisecond worth keeping: infinity for a removed one.
 Horizon = Callable[[Array], Array]
+# Columns by table, segment number and name.
+Mapped = dict[str, dict[int, dict[str, Array]]]
 
 
 @dataclass(frozen=True)
@@ -57,12 +59,17 @@ def _parse(listing: bytes) -> tuple[Segment, ...]:
 
 
 class Table:
-    """One table inside one transaction."""
+    """One table inside one transaction. Only a reading one may pass `mapped` (see SegmentView)."""
 
-    def __init__(self, txn: lmdb.Transaction, name: str) -> None:
+    def __init__(self, txn: lmdb.Transaction, name: str, mapped: Mapped | None = None) -> None:
         self._txn = txn
         self._key = f"table/{name}".encode()
-        self._views = [SegmentView(txn, s) for s in _parse(bytes(txn.get(self._key) or b"[]"))]
+        segments = _parse(bytes(txn.get(self._key) or b"[]"))
+        kept: dict[int, dict[str, Array]] = {}
+        if mapped is not None:
+            known = mapped.get(name, {})
+            mapped[name] = kept = {s.number: known.get(s.number, {}) for s in segments}
+        self._views = [SegmentView(txn, segment, kept.get(segment.number)) for segment in segments]
 
     def lookup(self, query: Query) -> Hits:
         keys = query.keys.astype(np.uint32, copy=False).ravel()

@@ -8,6 +8,9 @@ import numpy as np
 
 from cbcdmon.arrays import Array
 
+# Smaller values may share a page with others, and move when those change.
+OWN_PAGES_BYTES = 1 << 16
+
 
 @dataclass(frozen=True)
 class Segment:
@@ -20,16 +23,29 @@ class Segment:
 
 
 class SegmentView:
-    """A segment inside one transaction. Its arrays are valid only until that ends or writes."""
+    """A segment inside one transaction. Its arrays are valid only until that ends or writes.
 
-    def __init__(self, txn: lmdb.Transaction, segment: Segment) -> None:
+    py-lmdb touches every page of a value that it gets, so readers keep the arrays in `mapped` from
+    one transaction to the next. That is sound: a large value has pages of its own, which stay
+    where they are for as long as any transaction lists its segment.
+    """
+
+    def __init__(
+        self, txn: lmdb.Transaction, segment: Segment, mapped: dict[str, Array] | None = None
+    ) -> None:
         self._txn = txn
         self.segment = segment
+        self._mapped = mapped
 
     def column(self, name: str) -> Array:
+        if self._mapped and name in self._mapped:
+            return self._mapped[name]
         value = self._txn.get(_key(self.segment.number, name))
         assert value is not None
-        return np.frombuffer(value, self.segment.dtypes.get(name, "<u4"))
+        rows = np.frombuffer(value, self.segment.dtypes.get(name, "<u4"))
+        if self._mapped is not None:
+            self._mapped[name] = rows if rows.nbytes >= OWN_PAGES_BYTES else rows.copy()
+        return rows
 
     def keys(self) -> Array:
         directory = self.column("directory")

@@ -18,7 +18,7 @@ from cbcdmon.errors import InputError, UsageError
 from cbcdmon.fingerprint import proxy
 from cbcdmon.fingerprint.words import packaged_vocabulary
 from cbcdmon.library.catalogue import Policy, Reference, check_id, check_metadata
-from cbcdmon.library.index import Hits, Query, Table, take_number
+from cbcdmon.library.index import Hits, Mapped, Query, Table, take_number
 from cbcdmon.library.record import CHUNK_S, Content, Recipe, Record
 
 FORMAT = 1
@@ -37,6 +37,7 @@ class Library:
     def __init__(self, path: Path, environment: lmdb.Environment) -> None:
         self.path = path
         self._environment = environment
+        self._mapped: Mapped = {}
         with self._reading() as txn:
             head = json.loads(bytes(txn.get(b"head") or b"{}"))
         if "format" not in head:
@@ -80,6 +81,7 @@ class Library:
         self.close()
 
     def close(self) -> None:
+        self._mapped.clear()
         self._environment.close()
 
     @property
@@ -116,7 +118,7 @@ class Library:
 
     def lookup(self, table: str, query: Query) -> Hits:
         with self._reading() as txn:
-            return Table(txn, table).lookup(query)
+            return Table(txn, table, self._mapped).lookup(query)
 
     def chunk(self, number: int, kind: str, position: int) -> bytes | None:
         with self._reading() as txn:

@@ -51,8 +51,15 @@ def stream_detail(grays: list[Array], placement: Placement) -> Array:
 
 
 def texture(details: Array, visible: Array) -> Array:
-    """One row a frame, with the same contrast everywhere, so that each area has an equal say."""
+    """One row a frame, with the same contrast everywhere, so that each area has an equal say.
+
+    Lines that cross the whole picture are taken out: unrelated pictures share bars and tickers.
+    """
     even: Array = details * visible / np.sqrt(_blur(details**2, 3.5) + TEXTURE_FLOOR**2)
+    width, height = GRID
+    across = even @ np.ones((width, 1), np.float32) / (visible.sum(axis=1, keepdims=True) + 1)
+    even -= across * visible
+    even -= np.ones((1, height), np.float32) @ even / (visible.sum(axis=0) + 1) * visible
     return even.reshape(len(even), -1)
 
 
@@ -64,7 +71,11 @@ def motion(before: Array, after: Array, visible: Array, steady: bool = False) ->
     change = (after - before) * visible
     if steady:
         scene = after + before
-        causes = np.stack([scene, *np.gradient(scene, axis=(1, 2))], axis=1) * visible
+        causes = np.zeros((len(scene), 3, *scene.shape[1:]), np.float32)
+        causes[:, 0] = scene
+        np.subtract(scene[:, 2:], scene[:, :-2], out=causes[:, 1, 1:-1])
+        np.subtract(scene[:, :, 2:], scene[:, :, :-2], out=causes[:, 2, :, 1:-1])
+        causes *= visible
         causes = causes.reshape(len(scene), 3, -1)
         normal = causes @ causes.transpose(0, 2, 1) + np.eye(3, dtype=np.float32)
         amounts = np.linalg.solve(normal, causes @ change.reshape(len(scene), -1, 1))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from cbcdmon.findings import CONTENT_CHANGED, REFERENCE_FINISHED, SUPERSEDED, Finding, Track
 from cbcdmon.matching.hypothesis import SHORTEST_S, Hypothesis
+from cbcdmon.matching.trail import SAME_REGION
 
 MOST_HYPOTHESES = 64
 MOST_PER_REFERENCE = 8
@@ -18,7 +19,9 @@ EQUAL_STANDING = 1.0
 def _overlap_s(weaker: Hypothesis, stronger: Hypothesis, track: Track) -> float:
     """How much of one track of the weaker hypothesis the stronger one accounts for."""
     own, other = weaker.span_s(track), stronger.span_s(track)
-    apart = weaker.region and stronger.region and weaker.region.overlap(stronger.region) < 0.5
+    apart = (
+        weaker.region and stronger.region and weaker.region.overlap(stronger.region) < SAME_REGION
+    )
     if apart and track == "picture":
         return 0.0
     if weaker.reference.number == stronger.reference.number:
@@ -70,6 +73,7 @@ class Arbiter:
         if not self.open:
             return []
         self._past = [h for h in self._past if h.end_s > now_s - MEMORY_S]
+        self._trim()
         rivals = self._rank()
         findings = []
         for leader, explained in rivals.items():
@@ -86,6 +90,13 @@ class Arbiter:
                 findings += self._report(leader, explained, now_s, final_reason)
         self.open = [h for h in self.open if h.number or not self._over(h, now_s)]
         return findings
+
+    def _trim(self) -> None:
+        for later in (h for h in self.open if h.proven):
+            for earlier in (h for h in self.open if h is not later):
+                for trail in later.trails:
+                    for other in earlier.of(trail.track):
+                        other.yield_to(trail)
 
     def _rank(self) -> dict[Hypothesis, list[Hypothesis]]:
         """The best explanations, each with the hypotheses that it silences."""

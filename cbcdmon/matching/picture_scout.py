@@ -1,5 +1,6 @@
 """Looks a scouted picture up by its ORB words and DCT hash, and votes for places in references."""
 
+import statistics
 from dataclasses import dataclass
 
 import cv2
@@ -22,7 +23,7 @@ ORB_BUDGET = 350_000
 DCT_BUDGET = 30_000
 SIGNATURE_BITS = 15  # raising it admits more true matches, and many more false ones
 DCT_BITS = 12
-FEWEST_POINTS = 3
+FEWEST_POINTS = 4
 FEWEST_DCT_TABLES = 2
 MOST_LEADS = 32
 USUAL_LEADS = 6  # further references are leads only if they do half as well as the best
@@ -39,6 +40,10 @@ class PictureQuery:
     words: Words
     hashes: Array
     placements: list[Placement]
+
+    def usual(self, mirrored: bool) -> list[Placement]:
+        """Filling the whole picture, and filling its active area."""
+        return self.placements[mirrored::2]
 
 
 def describe(picture: Picture, vocabulary: Vocabulary) -> PictureQuery:
@@ -92,7 +97,7 @@ def _by_words(library: Library, query: PictureQuery) -> list[PictureLead]:
     for best in order.tolist():
         this = int(bins[best] >> 32)
         enough = len(tried) >= USUAL_LEADS and votes[best] < votes[order[0]] / 2 + 5
-        if enough or len(tried) == MOST_LEADS or votes[best] < 1.8:
+        if enough or len(tried) == MOST_LEADS or votes[best] < 2.2:
             break
         if this not in tried:
             tried.append(this)
@@ -119,7 +124,7 @@ def _fit(
     votes = len(set(point[fits].tolist()))
     if votes < FEWEST_POINTS or not placement.plausible:
         return None
-    reference_s = float(np.median(hits.reference_ms[rows[fits]])) / 1000
+    reference_s = statistics.mode(hits.reference_ms[rows[fits]].tolist()) / 1000
     return PictureLead(reference.number, reference_s, _span(reference_s, alike_s), placement, votes)
 
 
@@ -146,5 +151,5 @@ def _by_hash(library: Library, query: PictureQuery) -> list[PictureLead]:
             alike_s = times_s[(numbers == number) & (tables >= 0.7 * tables[best])]
             span_s = _span(reference_s, alike_s - CHUNK_S / 2)
             placement = query.placements[bins[best] & 3]
-            leads[number] = PictureLead(number, reference_s, span_s, placement, 1.5 * tables[best])
+            leads[number] = PictureLead(number, reference_s, span_s, placement, tables[best] + 2)
     return list(leads.values())

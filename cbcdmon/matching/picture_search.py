@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbcdmon.arrays import Array
-from cbcdmon.fingerprint.borders import WHOLE
 from cbcdmon.fingerprint.proxy import FPS
 from cbcdmon.library.catalogue import Reference
 from cbcdmon.matching import appearance as look
@@ -17,9 +16,10 @@ from cbcdmon.media.pictures import Picture
 LAG = 5  # proxy frames between the two sides of a motion
 SPEEDS = (1.0, 0.96, 1.04, 0.93, 1.07, 0.9, 1.1)
 # Correlations of texture. Unrelated pictures stay near 0, and a clean copy is near 1.
-HOPELESS_TEXTURE = 0.12
-LEAST_TEXTURE = 0.36
+HOPELESS_TEXTURE = 0.17
+LEAST_TEXTURE = 0.44
 LEAST_MOTION = 0.2
+OTHER_SPEED_ODDS = 0.88
 
 
 @dataclass(frozen=True)
@@ -49,32 +49,71 @@ def locate(
     originals: Originals,
     reference: Reference,
     picture: Picture,
-    placement: Placement,
+    placements: list[Placement],
     frames: Array,
+    trusted: bool = False,
 ) -> Sighting | None:
-    """Alternate between the best frame for a placement and the best placement for a frame."""
+    """Alternate between the best frame for a placement and the best placement for a frame.
+
+    The first placement is the estimate; any others are the usual ones, such as the whole picture.
+    In a pan, a slightly wrong frame fits a slightly wrong place, so a usual one wins a near tie.
+    """
     if not len(frames):
         return None
     pictures = originals.pictures(reference, frames)
     details = look.detail(pictures)
-    fits = likeness(picture.gray, placement, details)
+    tried = [(likeness(picture.gray, place, details), place) for place in placements]
+    fits, placement = max(tried, key=lambda pair: pair[0].max())
     for _ in range(3):
-        if not HOPELESS_TEXTURE < fits.max() < 0.95:
+        if not (0 if trusted else HOPELESS_TEXTURE) < fits.max() < 0.95:
             break
-        better = placement.refined(picture.gray, pictures[fits.argmax()])
+        if fits.max() < 0.3 and trusted:  # the best fit is chance, and the middle frame likelier
+            better = placements[0].refined(picture.gray, pictures[len(frames) // 2])
+        else:
+            better = placement.refined(picture.gray, pictures[fits.argmax()])
         new = likeness(picture.gray, better, details)
         gain = new.max() - fits.max()
         if gain > 0:
             placement, fits = better, new
         if gain < 0.04:
             break
-    # In a pan, a slightly wrong frame fits a slightly wrong place. Most copies fill the picture.
-    plain = Placement.filling(WHOLE, placement.mirrored)
-    if 0 < placement.distance(plain) < 0.2:
-        new = likeness(picture.gray, plain, details)
-        if new.max() > fits.max() - 0.02:
-            placement, fits = plain, new
+    fits, placement = next(
+        (t for t in tried[1:] if t[0].max() > fits.max() - 0.02), (fits, placement)
+    )
     return Sighting(reference, picture, placement, int(frames[fits.argmax()]), float(fits.max()))
+
+
+def untangle(originals: Originals, sighting: Sighting, pictures: list[Picture]) -> Sighting:
+    """Where the camera moves, each nearby frame fits at a place of its own. Other pictures tell."""
+    reference, picture = sighting.reference, sighting.picture
+    witnesses = pictures[:: max(len(pictures) // 6, 1)]
+    later = np.array([round((other.stream_s - picture.stream_s) * FPS) for other in witnesses])
+    last = round(reference.seconds * FPS) - 1
+
+    def support(candidate: Sighting) -> float:
+        visible = candidate.placement.visible
+        seen = look.stream_detail([other.gray for other in witnesses], candidate.placement)
+        details = look.detail(
+            originals.pictures(reference, (candidate.frame + later).clip(0, last))
+        )
+        fits = look.cosines(look.texture(seen, visible), look.texture(details, visible))
+        return float((fits.clip(0) ** 2).sum()) + 2 * candidate.texture**2
+
+    best, most = sighting, support(sighting)
+    for step in (-2, 2):
+        current = sighting
+        for frame in range(sighting.frame + step, sighting.frame + 8 * step, step):
+            if not 0 <= frame <= last:
+                break
+            original = originals.pictures(reference, np.array([frame]))
+            placement = current.placement.refined(picture.gray, original[0])
+            texture = float(likeness(picture.gray, placement, look.detail(original))[0])
+            if texture < 0.8 * sighting.texture or placement.distance(current.placement) < 0.002:
+                break
+            current = Sighting(reference, picture, placement, frame, texture)
+            if (found := support(current)) > most:
+                best, most = current, found
+    return best
 
 
 def moved_alike(originals: Originals, sighting: Sighting, earlier: Picture, frames: Array) -> float:
@@ -134,7 +173,7 @@ def synchronise(
         table = look.unit(changes * lively) @ look.unit(moves * lively).T
         table = np.pad((table - LEAST_MOTION).clip(0) * look.activity(moves), ((0, 0), (0, 1)))
         totals = table[np.arange(len(rows)), columns].sum(axis=2) / FPS
-        totals[1:] *= 0.95
+        totals[1:] *= OTHER_SPEED_ODDS
         speed, offset = np.unravel_index(totals.argmax(), totals.shape)
         strength = float(totals[speed, offset])
         if strength > (1.15 * best.strength if best else 0):

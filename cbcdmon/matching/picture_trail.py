@@ -11,7 +11,7 @@ from cbcdmon.matching.edge import Edge
 from cbcdmon.matching.originals import Originals
 from cbcdmon.matching.picture_search import (
     LAG,
-    LEAST_MOTION,
+    LEAST_TEXTURE,
     Sighting,
     Timing,
     frames_between,
@@ -23,7 +23,8 @@ from cbcdmon.media.pictures import Picture, PictureReader
 KEPT_PICTURES = 32
 STEP_S = 2.0  # of frames compared at a time
 LEAST_AGREEMENT = 0.2
-ENOUGH_PROOF = 0.3  # seconds times correlation over LEAST_MOTION; lowering it risks false alarms
+CHANCE_MOTION = 0.28  # what the same scene reaches at another time
+ENOUGH_PROOF = 0.28  # seconds times correlation over that; lowering it risks false alarms
 FORGIVENESS = 0.1
 PATIENCE_S = 0.4  # raising it decodes more past each edge
 LONGEST_LAPSE_S = 4.5  # a later scouted picture can still revive the trail
@@ -42,6 +43,7 @@ class PictureTrail(Trail):
     """`motion` is how well the two sides' movements agree, where the reference moves."""
 
     track = "picture"
+    clear_lead = 0.07
 
     def __init__(
         self, seen: Seen, originals: Originals, sighting: Sighting, timing: Timing
@@ -55,7 +57,7 @@ class PictureTrail(Trail):
         self._key_texture, self._key_motion = sighting.texture, 0.0
         self._agreed = {-1: picture, 1: picture}
         self._followed_s = picture.stream_s
-        self._note_level(sighting.texture, 0.2)
+        self._note_level(picture.stream_s, sighting.texture, 0.2)
         self._adjust(picture)
         self.region, self.mirrored = self.placement.region, self.placement.mirrored
 
@@ -107,7 +109,7 @@ class PictureTrail(Trail):
         """Fit the placement again, on the frame that the alignment predicts."""
         reference_s = self.alignment.reference_s(picture.stream_s)
         frames = frames_between(self.reference, reference_s - 1 / FPS, reference_s + 1 / FPS)
-        found = locate(self._originals, self.reference, picture, self.placement, frames)
+        found = locate(self._originals, self.reference, picture, [self.placement], frames)
         if found and found.texture > 0.8 * self._key_texture:
             self.placement = found.placement
         return found.texture if found else 0.0
@@ -145,7 +147,8 @@ class PictureTrail(Trail):
                     self.alignment.anchor(picture.stream_s, int(frames[best]) / FPS)
                 self._key_texture += 0.3 * (float(textures[best]) - self._key_texture)
                 self._key_motion += 0.5 * float(active[best] * (motions[best] - self._key_motion))
-                self._note_level(float(textures[best]), abs(picture.stream_s - edge.stream_s))
+                seconds = abs(picture.stream_s - edge.stream_s)
+                self._note_level(picture.stream_s, float(textures[best]), seconds)
                 self._agreed[sign] = picture
                 edge.move(picture.stream_s + (picture.duration_s if sign > 0 else 0))
                 return True
@@ -175,7 +178,8 @@ class PictureTrail(Trail):
         edge.push(times_s[rows] + (step_s if sign > 0 else 0), gains, step_s, PATIENCE_S)
         inside = (sign * (edge.stream_s - times_s[rows] - step_s / 2) > 0) & (silent > 0)
         if inside.any():
-            self._note_level(float(texture[inside].mean()), inside.sum() * step_s)
+            middle_s = float(times_s[rows][inside].mean())
+            self._note_level(middle_s, float(texture[inside].mean()), inside.sum() * step_s)
             self._note_motion(motion[inside], active[inside] * step_s)
             self._key_texture = min(self._key_texture, 0.5 * self._key_texture + 0.55 * self.level)
         return edge.examined_s != before_s
@@ -196,7 +200,10 @@ class PictureTrail(Trail):
         aligned -= frames[0]
         shown, textures = look.texture(seen, visible), look.texture(details, visible)
         near = look.unit(shown) @ look.unit(textures).T
-        texture = near[rows[:, None], aligned[rows, None] + (-1, 0, 1)].max(axis=1)
+        near = near[rows[:, None], aligned[rows, None] + (-1, 0, 1)]
+        texture = near.max(axis=1)
+        if (sure := texture > max(0.8 * self.level, LEAST_TEXTURE)).sum() >= LAG:
+            self._steer(pictures[rows[sure][sure.sum() // 2]].stream_s, near[sure].mean(axis=0))
         moves = look.motion(details[aligned[inner]], details[aligned[rows]], visible, self._steady)
         changes = look.motion(seen[inner], seen[rows], visible, self._steady)
         lively = look.lively_cells(moves)
@@ -208,7 +215,13 @@ class PictureTrail(Trail):
         silent = np.where(dark[rows], blanks, 1)
         return texture, look.cosines(changes * lively, moves * lively), active, silent
 
+    def _steer(self, stream_s: float, fits: Array) -> None:
+        """`fits` are for one frame early, the predicted frame and one frame late."""
+        if np.ptp(fits) > 0.004:
+            shift_s = (int(fits.argmax()) - 1) / FPS
+            self.alignment.anchor(stream_s, self.alignment.reference_s(stream_s) + shift_s)
+
     def _note_motion(self, motion: Array, weights_s: Array) -> None:
-        self.proof += float((motion - LEAST_MOTION) @ weights_s) / ENOUGH_PROOF
+        self.proof += float((motion - CHANCE_MOTION) @ weights_s) / ENOUGH_PROOF
         self.moving_s += float(weights_s.sum())
         self.motion += float((motion - self.motion) @ weights_s) / max(self.moving_s, 1e-6)

@@ -90,7 +90,7 @@ class Placement:
         seen = _even_contrast(self.undo(gray))
         stop = (cv2.TERM_CRITERIA_MAX_ITER | cv2.TERM_CRITERIA_EPS, 8, 0.05)
         moved, found, _ = cv2.calcOpticalFlowPyrLK(
-            target, seen, points, points.copy(), winSize=(16, 16), maxLevel=1, criteria=stop
+            target, seen, points, points.copy(), winSize=(16, 16), maxLevel=2, criteria=stop
         )
         correction = _fit_motion(points[found > 0], moved[found > 0])
         if correction is None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cbcdmon.arrays import Array
 from cbcdmon.fingerprint import lsh
-from cbcdmon.fingerprint.peaks import Hashes, triple_changes
+from cbcdmon.fingerprint.peaks import BLOCK, Hashes, triple_changes
 from cbcdmon.fingerprint.spectrum import HOP_S
 from cbcdmon.fingerprint.wasf import CLIP_S, Clips
 from cbcdmon.library.index import Query
@@ -20,7 +20,7 @@ TRIPLE_BUDGET = 8_000
 WASF_BUDGET = 4_000
 WINDOW_BLOCKS = 6
 # Votes that make a lead. Lowering them verifies more noise.
-FEWEST_PAIRS = 5
+FEWEST_PAIRS = 6
 FEWEST_TRIPLES = 4
 WASF_BITS = 12
 WASF_TABLES = 4
@@ -58,9 +58,15 @@ def _best_bins(keys: Array, fewest: int, apart: int) -> list[tuple[int, int]]:
     for key, count in zip(bins[:400].tolist(), counts[:400].tolist(), strict=True):
         same = [other for other, _ in chosen if other >> 36 == key >> 36]
         weak = count < counts[0] / 2 + fewest / 2
-        if len(chosen) == MOST_LEADS or (weak and len(chosen) >= USUAL_LEADS):
+        if (
+            len(chosen) == MOST_LEADS
+            or (weak and len(chosen) >= USUAL_LEADS)
+            or count < counts[0] / 8
+        ):
             break
-        if len(same) < LEADS_PER_REFERENCE and all(abs(key - other) > apart for other in same):
+        if len(same) < (1 if weak else LEADS_PER_REFERENCE) and all(
+            abs(key - other) > apart for other in same
+        ):
             chosen.append((key, count))
     return chosen
 
@@ -84,8 +90,12 @@ class SoundScout:
 
     def _by_pairs(self, query: SoundQuery) -> list[SoundLead]:
         hits = self._library.lookup("pairs", Query(query.hashes.pair_keys, PAIR_BUDGET))
-        offsets = hits.reference_ms // _HOP_MS - query.hashes.pair_frame[hits.query]
-        self._pairs.append((hits.reference.astype(np.int64) << 36) + offsets + _MIDDLE)
+        frames = query.hashes.pair_frame[hits.query]
+        offsets = hits.reference_ms // _HOP_MS - frames
+        keys = (hits.reference.astype(np.int64) << 36) + offsets + _MIDDLE
+        # A chord that two tunes share makes many pairs in one frame, and counts once.
+        keys = np.sort(keys * BLOCK + frames % BLOCK)
+        self._pairs.append(keys[np.diff(keys, prepend=-1) > 0] // BLOCK)
         leads = []
         for key, votes in _best_bins(np.concatenate(self._pairs), FEWEST_PAIRS, apart=4):
             offset_s = (key % (1 << 36) - _MIDDLE + 0.5) * HOP_S - query.origin_s

@@ -28,11 +28,11 @@ SEARCH_S = 2.5
 LAG = 3  # stored frames between the two sides of a change
 QUIET_DB = 35  # a frame this far below the loudest near it is a pause
 # Correlations. Unrelated sounds stay near 0, a voice-over leaves 0.3 and a clean copy 0.9.
-LEAST_AGREEMENT = 0.11
+LEAST_AGREEMENT = 0.085
 LEAST_CHANGE = 0.09
 ENOUGH_PROOF = 0.22  # seconds times correlation over LEAST_CHANGE; lowering it risks false alarms
-FORGIVENESS = 0.07
-PATIENCE_S = 2.0
+FORGIVENESS = 0.05
+PATIENCE_S = 2.5
 
 
 class Heard:
@@ -126,6 +126,7 @@ def search(
 
 class SoundTrail(Trail):
     track = "sound"
+    clear_lead = 0.25
 
     def __init__(
         self,
@@ -177,7 +178,7 @@ class SoundTrail(Trail):
         means = [float(change.mean()) for change in changes]
         best = int(np.argmax(means)) if max(means) > 1.5 * LEAST_CHANGE else 1
         seen, change, stream_s = tries[best], changes[best], stream_s[LAG:]
-        agreement = 0.6 * cosines(seen.relief, original.relief) + 0.4 * change
+        agreement = 0.35 * cosines(seen.relief, original.relief) + 0.65 * change
         gains = self._gains(agreement, seen, original)
         before_s = edge.stream_s
         edge.push((stream_s + sign * step_s / 2)[::sign], gains[::sign], step_s, PATIENCE_S)
@@ -185,11 +186,11 @@ class SoundTrail(Trail):
         inside = telling & (sign * (edge.stream_s - stream_s) > 0)
         surplus = (change - LEAST_CHANGE) * step_s / ENOUGH_PROOF
         if inside.any() and edge.stream_s != before_s:
-            self._note_level(float(agreement[inside].mean()), inside.sum() * step_s)
+            middle_s = float(stream_s[inside].mean())
+            self._note_level(middle_s, float(agreement[inside].mean()), inside.sum() * step_s)
             self.proof += float(surplus[inside].sum()) + self._unproven[sign]
             self._unproven[sign] = 0.0
             if means[best] > 2 * LEAST_CHANGE and count >= 8:
-                middle_s = float(stream_s[inside].mean())
                 alignment.anchor(middle_s + (best - 1) * HOP_S, alignment.reference_s(middle_s))
         self._unproven[sign] += float(surplus[telling & ~inside].sum())
         return True
@@ -199,6 +200,6 @@ class SoundTrail(Trail):
         loudness = np.stack([seen.loudness, original.loudness])
         self._loudest = np.maximum(self._loudest - 1, loudness.max(axis=1))
         seen_quiet, paused = loudness < np.maximum(self._loudest - QUIET_DB, SILENCE_DB)[:, None]
-        gains = agreement - max(LEAST_AGREEMENT, 0.4 * self.level)
+        gains = agreement - max(LEAST_AGREEMENT, 0.35 * self.level**2)
         unheard = (gains < 0) & (seen_quiet | paused)
         return np.where(unheard, np.where(seen_quiet & paused, 0, np.nan), gains.clip(-0.4, 0.4))

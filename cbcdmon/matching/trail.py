@@ -1,5 +1,7 @@
 """What following one track of a copy yields, whichever track it is."""
 
+from collections import deque
+
 from cbcdmon.findings import Region, Track
 from cbcdmon.library.catalogue import Reference
 from cbcdmon.matching.alignment import Alignment
@@ -9,6 +11,8 @@ from cbcdmon.matching.edge import Edge
 LONGEST_DROPOUT_S = 10.0
 # `level` is the mean over about this much of the latest agreement.
 LEVEL_MEMORY_S = 20.0
+# Two pictures with less overlap than this can both be copies at once.
+SAME_REGION = 0.5
 
 
 class Trail:
@@ -21,6 +25,7 @@ class Trail:
     track: Track
     region: Region | None = None
     mirrored: bool | None = None
+    clear_lead: float  # a rival whose level is higher by this much is plainly the better fit
 
     def __init__(
         self, reference: Reference, alignment: Alignment, stream_s: float, forgiveness: float
@@ -32,6 +37,7 @@ class Trail:
         self.reference_start_s = alignment.reference_s(stream_s)
         self.alive = True
         self.level = self.proof = self._weight_s = 0.0
+        self._levels: deque[tuple[float, float, float]] = deque(maxlen=48)
 
     @property
     def seconds(self) -> float:
@@ -46,7 +52,29 @@ class Trail:
         """The stream time at which the reference runs out, for now if it is live."""
         return self.alignment.stream_s(self.reference.seconds)
 
-    def _note_level(self, level: float, seconds: float) -> None:
+    def yield_to(self, later: "Trail") -> None:
+        """End where a later trail starts, if that fits the stream clearly better from there on.
+
+        After an edit within one scene or one tune, the old alignment still fits a little.
+        """
+        from_s = later.start.stream_s
+        if not self.start.stream_s + 1 < from_s < self.end.stream_s - 0.1:
+            return
+        if later.end.stream_s < self.end.stream_s - 2.5:
+            return
+        if self.region and later.region and self.region.overlap(later.region) < SAME_REGION:
+            return
+        since = [
+            (level * seconds, seconds) for at_s, level, seconds in self._levels if at_s > from_s
+        ]
+        if since and sum(s[0] for s in since) < (later.level - self.clear_lead) * sum(
+            s[1] for s in since
+        ):
+            self.end.move(from_s)
+            self.alive = False
+
+    def _note_level(self, stream_s: float, level: float, seconds: float) -> None:
+        self._levels.append((stream_s, level, seconds))
         self._weight_s = min(self._weight_s + seconds, max(LEVEL_MEMORY_S, seconds))
         self.level += (level - self.level) * seconds / max(self._weight_s, 1e-6)
 

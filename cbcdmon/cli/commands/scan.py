@@ -13,7 +13,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cbcdmon.cli.common import add_jobs_option, add_library_option, complain, in_parallel
+from cbcdmon.cli.common import (
+    add_jobs_option,
+    add_library_option,
+    complain,
+    in_parallel,
+    workers_library,
+)
 from cbcdmon.errors import InputError
 
 if TYPE_CHECKING:
@@ -84,10 +90,7 @@ def _scan(library: Library, start: datetime | None, path: Path) -> Iterator[Even
 
 
 def _scan_apart(folder: Path, start: datetime | None, path: Path) -> list[Event | InputError]:
-    from cbcdmon.library.store import Library
-
-    with Library.open(folder) as library:
-        return list(_scan(library, start, path))
+    return list(_scan(workers_library(folder), start, path))
 
 
 _HEADER = f"{'stream':20} {'from':>11} {'to':>11}  {'reference':24} {'from':>11} {'score':>6}  as"
@@ -103,7 +106,8 @@ def _row(event: Event) -> str:
     notes += [f"speed {changes['speed']:.0%}"] if changes["speed"] != 1 else []
     notes += [f"or {other}" for other in event["alternatives"]]
     return (
-        f"{event['stream']:20} {clock(event['stream_start']):>11} {clock(event['stream_end']):>11}  "
+        f"{event['stream']:20} {clock(event['stream_start']):>11} "
+        f"{clock(event['stream_end']):>11}  "
         f"{event['reference']:24} {clock(event['reference_start']):>11} {event['score']:6.2f}  "
         + ", ".join(notes)
     )
