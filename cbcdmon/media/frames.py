@@ -73,7 +73,7 @@ class Frame:
 
     def _plane(self, frame: av.VideoFrame, index: int, width: int, height: int) -> Array:
         plane, depth = frame.planes[index], _planar_depth(frame.format.name) or 8
-        samples = np.frombuffer(plane, np.uint8 if depth == 8 else np.uint16)
+        samples = np.frombuffer(memoryview(plane), np.uint8 if depth == 8 else np.uint16)
         if self.quarter_turns % 2:
             width, height = height, width
         scaled = _shrink(samples.reshape(plane.height, -1)[:, : plane.width], width, height)

@@ -37,4 +37,5 @@ class SourceOptions:
     rtsp_transport: Literal["tcp", "udp"] = "tcp"
     open_timeout_s: float = 10.0
     read_timeout_s: float = 5.0  # HLS waits three target durations if that is longer.
-    live_only: bool = False  # Refuse a recording or a closed playlist: it has been read before.
+    # For a reconnection: refuse a recording, or a closed or frozen playlist, as already read.
+    live_only: bool = False

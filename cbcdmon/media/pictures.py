@@ -127,7 +127,7 @@ class PictureReader:
     def _scout_onward(self, packet: Packet) -> Frame | None:
         cursor = self._onward
         cursor.seek(packet.stream_s, self._gradual)
-        frames = []
+        frames: list[Frame] = []
         for pending in self._buffer.pictures_from(cursor.number):
             frames = cursor.feed(pending, references_only=True) or frames
         if not frames or (self.latest and frames[-1].stream_s <= self.latest.stream_s):

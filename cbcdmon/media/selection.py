@@ -46,7 +46,7 @@ def list_programmes(container: InputContainer) -> list[Programme]:
     level = av.logging.get_level()
     av.logging.set_level(av.logging.INFO)
     try:
-        listing = container.dumps_format()
+        listing = container.dumps_format()  # type: ignore[attr-defined]
     finally:
         av.logging.set_level(level)
     programmes = []

@@ -44,7 +44,7 @@ class _Run:
                 frames += self._resampler.resample(None)
         except av.FFmpegError:  # A damaged header can describe a layout that has no downmix.
             return _NOTHING
-        parts = [np.frombuffer(f.planes[0], np.float32, f.samples) for f in frames if f]
+        parts = [f.to_ndarray()[0] for f in frames if f]
         return np.nan_to_num(np.concatenate(parts), copy=False).clip(-2, 2) if parts else _NOTHING
 
 

@@ -126,14 +126,17 @@ class Timeline(Generic[Payload]):
         """The stamp's own track, and the other."""
         return (self._picture, self._sound) if stamp.picture else (self._sound, self._picture)
 
-    @staticmethod
-    def _settle(stamp: Stamp[Payload], track: _Track, decode_s: float) -> None:
+    def _is_plausible(self, delay_s: float, stamp: Stamp[Payload]) -> bool:
+        """Whether reordering can put this long between decoding and presenting."""
+        return 0 <= delay_s <= max(SKEW_S, 17 * stamp.duration_s, self._longest_hole_s())
+
+    def _settle(self, stamp: Stamp[Payload], track: _Track, decode_s: float) -> None:
         delay_s = 0.0
         if stamp.decode_s is not None and stamp.present_s is not None:
             delay_s = stamp.present_s - stamp.decode_s
             if not 0 <= delay_s <= ORDINARY_STEP_S:
                 delay_s = _unwrap(delay_s)
-                if not 0 <= delay_s <= 6 * LONGEST_HOLE_S:
+                if not self._is_plausible(delay_s, stamp):
                     delay_s = 0.0  # A damaged presentation time.
         present_s = decode_s + delay_s
         if stamp.decode_s is None and stamp.present_s is not None and stamp.picture:
@@ -192,7 +195,7 @@ class Timeline(Generic[Payload]):
                 for stamp in run
                 if stamp.present_s is not None and stamp.shown
             ]
-            nearby_s = [delay_s for delay_s in delays_s if 0 <= delay_s <= 6 * LONGEST_HOLE_S]
+            nearby_s = [delay_s for delay_s in delays_s if self._is_plausible(delay_s, first)]
             decode_s = track.end_s - min(nearby_s, default=0.0)
             decode_s += self._frames_lost_s(decode_s - source_s, first.duration_s)
         else:

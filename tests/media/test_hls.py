@@ -101,6 +101,13 @@ def test_a_live_playlist_is_joined_at_its_edge_and_followed_until_it_goes_stale(
     assert clock.name == "arrival"
 
 
+def test_reconnecting_does_not_replay_a_frozen_playlist(web):
+    web.pages["/list"] = playlist(publish(web, "s", segments()), closed=False, target=1)
+    with pytest.raises(SourceError, match="no new segment"):
+        read(web, read_timeout_s=1, live_only=True)
+    assert set(web.paths) == {"/list"}
+
+
 def test_a_master_playlist_downloads_one_variant(web):
     lines = ["#EXTM3U", '#EXT-X-STREAM-INF:BANDWIDTH=64000,CODECS="mp4a.40.2"', "radio"]
     for height in (1080, 240, 540, 720):

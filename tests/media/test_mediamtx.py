@@ -45,7 +45,7 @@ def watch(url, seconds=0.0, **options):
 
 @pytest.fixture(scope="module")
 def watched(server):
-    """All protocols are read side by side, in the programme's first pass."""
+    """All protocols are read side by side, since each takes real time."""
     trusted = {"ca_file": server.certificate}
     user = {"username": USER, "password": PASSWORD}
     cases = {
@@ -65,7 +65,7 @@ def watched(server):
         ),
     }
     with ThreadPoolExecutor(len(cases)) as pool:
-        return {name: pool.submit(watch, url, 3.5, **more) for name, (url, more) in cases.items()}
+        return {name: pool.submit(watch, url, 4, **more) for name, (url, more) in cases.items()}
 
 
 @pytest.mark.parametrize(
@@ -123,3 +123,11 @@ def test_a_server_that_fails_ends_every_protocol_with_an_error(tmp_path, flv, fa
     for protocol, error in zip(protocols, errors, strict=True):
         assert str(server.ports[protocol]) in str(error)
         assert not error.finished
+
+
+def test_srt_says_which_program_it_lacks(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(
+        SourceError, match=r"needs the program srt-live-transmit \(Debian: srt-tools"
+    ):
+        LiveSource("srt://127.0.0.1:9000")

@@ -1,6 +1,5 @@
 """Decodes packets, and says where in the off-air test programme the result lies."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -77,10 +76,11 @@ def sound_position_s(sound: Array, at_s: float, seconds: float = 1.0) -> float:
 
 
 def assert_in_step(packets: list[Packet], within_s: float = 0.07) -> None:
-    """The last pictures and sound are the programme's, and from the same moment of it."""
+    """Near the end, picture and sound are the programme's, and from the same moment of it."""
     playback = play(packets)
-    picture = playback.reader.between(0, 1e9)[-4]
-    at_s = min(picture.stream_s, len(playback.sound) / RATE) - 1.0
-    sound_offset_s = sound_position_s(playback.sound, at_s, 0.9) - at_s
-    skew_s = picture_position_s(picture) - picture.stream_s - sound_offset_s
-    assert abs(math.remainder(skew_s, offair.SECONDS)) < within_s, skew_s
+    newest_s = min(packets[-1].stream_s, len(playback.sound) / RATE)
+    picture = playback.reader.between(0, newest_s - 0.9)[-1]
+    if not 0.3 < picture_position_s(picture) < offair.SECONDS - 0.9:  # Where a looping feed joins.
+        picture = playback.reader.between(0, newest_s - 2.3)[-1]
+    sound_s = sound_position_s(playback.sound, picture.stream_s, 0.6)
+    assert abs(picture_position_s(picture) - sound_s) < within_s

@@ -110,6 +110,8 @@ class HlsFeed:
             self._sound = _PartReader(rendition, Selection())
         self._clock = clock
         self.target_s = self._main.rendition.target_s
+        if options.live_only:  # Or each retry would replay the end of a frozen playlist.
+            self._main.rendition.await_segments(2)
         self._first = self._main.read()
         if self._first is None or self._main.contents is None:
             raise InputError("the playlist has no segments")

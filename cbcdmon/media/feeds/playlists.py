@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import http.client
 import math
+import ssl
 import time
 from collections import deque
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ MAX_SEGMENT_BYTES = 128 << 20
 # The cheapest variant at least this tall is watched. Lower, insets have too little detail.
 ENOUGH_HEIGHT = 480
 _LONGEST_TARGET_S = 60.0
+_MAX_MISSING_SEGMENTS = 3
 _PICTURE_CODECS = ("avc", "hvc", "hev", "av01", "vp09", "dvh", "mp4v")
 _NETWORK_ERRORS = (OSError, http.client.HTTPException)
 
@@ -110,24 +112,31 @@ class Rendition:
 
     def next_segment(self) -> Segment | None:
         """Waits for it. None once a closed playlist is used up."""
+        failures = 0
+        while self.await_segments(1):
+            try:
+                return self._fetch(*self._pending.popleft())
+            except _NETWORK_ERRORS as error:
+                failures += 1
+                last = self._ended and not self._pending
+                if failures == _MAX_MISSING_SEGMENTS or last or _is_bad_certificate(error):
+                    raise
+        return None
+
+    def await_segments(self, count: int) -> bool:
+        """Until this many are listed and unread. False if the playlist closes first."""
         patience_s = max(3 * self.target_s, self._options.read_timeout_s)
         deadline_s = time.monotonic() + patience_s
         failure: Exception = InputError(f"the playlist has had no new segment for {patience_s:g} s")
-        while self._pending or not self._ended:
+        while len(self._pending) < count and not self._ended:
+            if time.monotonic() > deadline_s:
+                raise failure
+            time.sleep(max(0.0, self._reload_at_s - time.monotonic()))
             try:
-                if self._pending:
-                    return self._fetch(*self._pending.popleft())
-                time.sleep(max(0.0, self._reload_at_s - time.monotonic()))
                 self._reload()
             except _NETWORK_ERRORS as error:
-                if isinstance(getattr(error, "reason", None), ValueError):
-                    raise  # A bad certificate does not heal.
                 failure = error
-            if not self._pending and time.monotonic() > deadline_s:
-                raise failure
-        if self._wanted is None and not isinstance(failure, InputError):
-            raise failure
-        return None
+        return len(self._pending) >= count
 
     def _reload(self) -> None:
         self._reload_at_s = time.monotonic() + max(0.2, self.target_s / 10)
@@ -187,6 +196,10 @@ class Rendition:
             return padded[: -padded[-1]]
         except (ValueError, OverflowError, IndexError):
             raise InputError("a segment cannot be decrypted with the playlist's key") from None
+
+
+def _is_bad_certificate(error: Exception) -> bool:
+    return isinstance(getattr(error, "reason", None), ssl.SSLCertVerificationError)
 
 
 def _span(byterange: str | None, position: int) -> range | None:

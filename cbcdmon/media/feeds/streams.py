@@ -41,6 +41,7 @@ class ByteStream:
 
 
 def open_bytes(file: ByteStream | BinaryIO, container_format: str | None = None) -> InputContainer:
-    return av.open(
+    container: InputContainer = av.open(
         cast("Any", file), "r", container_format, options=_OPTIONS, metadata_errors="replace"
     )
+    return container

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import base64
 import http.client
-import io
 import re
 import ssl
 import string
@@ -70,7 +69,7 @@ class _IcyResponse(http.client.HTTPResponse):
     """SHOUTcast 1 answers `ICY 200 OK` where HTTP has its version."""
 
     def _read_status(self) -> tuple[str, int, str]:
-        if cast("io.BufferedReader", self.fp).peek(7).startswith(b"ICY 200"):
+        if self.fp.peek(7).startswith(b"ICY 200"):
             self.fp.readline(1024)
             return "HTTP/1.0", 200, "OK"
         return cast("tuple[str, int, str]", super()._read_status())  # type: ignore[misc]
