@@ -97,6 +97,14 @@ def split_address(address: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
+def _is_loopback(address: str) -> bool:
+    host, _ = split_address(address)
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
 def _text(longest: int) -> AfterValidator:
     def check(text: str) -> str:
         if not 1 <= len(text) <= longest:
@@ -185,11 +193,7 @@ class HttpConfig(Table):
 
     @property
     def is_loopback(self) -> bool:
-        host = self.host
-        try:
-            return host == "localhost" or ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            return False
+        return _is_loopback(self.listen)
 
     @model_validator(mode="after")
     def _require_token(self) -> Self:
@@ -226,6 +230,9 @@ class KafkaConfig(Table):
         sasl = (self.sasl_mechanism, self.username, self.password)
         if any(sasl) and not all(sasl):
             raise ValueError("sasl_mechanism, username and password go together")
+        local = all(map(_is_loopback, self.bootstrap_servers.split(",")))
+        if self.sasl_mechanism == "PLAIN" and not (self.tls or local):
+            raise ValueError("PLAIN sends the password in the clear; set tls = true, or use SCRAM")
         return self
 
 

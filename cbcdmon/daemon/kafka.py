@@ -84,12 +84,10 @@ async def send_events(producer: AIOKafkaProducer, topic: str, batch: list[Event]
                 value = to_json(event).encode()
                 await send(producer, topic, stream, value, headers=cloud_event_headers(event))
 
-    try:
-        async with asyncio.TaskGroup() as group:
-            for stream in {event["stream"] for event in batch}:
-                group.create_task(send_stream(stream))
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+    sending = map(send_stream, {event["stream"] for event in batch})
+    for outcome in await asyncio.gather(*sending, return_exceptions=True):
+        if outcome is not None:
+            raise outcome
 
 
 def cloud_event_headers(event: Event) -> list[tuple[str, bytes]]:

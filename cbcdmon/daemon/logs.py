@@ -53,6 +53,8 @@ class _Repeats(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if not record.name.startswith("aiokafka"):
             return True
+        if "it is rebalancing" in str(record.msg):  # That is how a node hears of a new deal.
+            return False
         place, now_s = (record.pathname, record.lineno), time.monotonic()
         if now_s - self._said_at_s.get(place, -REPEAT_AFTER_S) < REPEAT_AFTER_S:
             return False

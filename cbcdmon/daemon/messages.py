@@ -59,11 +59,10 @@ class Emit:
 
 @dataclass(frozen=True)
 class Down:
-    """The worker's last word. `was_recording`: the URL was a file, and is read to its end."""
+    """The worker's last word."""
 
     reason: str
     detail: str
-    was_recording: bool = False
 
 
 Message = Up | Progress | Emit | Down

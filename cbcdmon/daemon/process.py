@@ -63,12 +63,14 @@ class WorkerProcess:
             async with asyncio.timeout(opening_s + patience_s) as self._deadline:
                 if self._stop_reason:
                     self.stop(self._stop_reason)
-                while (message := await receive(reader)) and not isinstance(message, Down):
+                while message := await receive(reader):
+                    if isinstance(message, Down):
+                        return message
                     self.heard_at_s = time.monotonic()
                     if not self._stop_reason and not self._deadline.expired():
                         self._deadline.reschedule(self.heard_at_s + patience_s)
                     on_message(message)
-                return message
+                return None
         except TimeoutError:
             return Down(self._stop_reason or events.WORKER_DIED, "the worker stopped responding")
         finally:

@@ -46,7 +46,9 @@ class Publisher:
                         retry_s = 0.25
             except OutputClosedError:
                 return
-            except Exception as error:
+            except (Exception, asyncio.CancelledError) as error:
+                if is_being_cancelled():
+                    raise
                 message = str(error) or type(error).__name__
                 if message != self.error:
                     log.warning("cannot deliver events; they wait in the outbox", error=message)
@@ -68,6 +70,12 @@ class Publisher:
         if self.error:
             log.info("delivering events again")
         self.error = None
+
+
+def is_being_cancelled() -> bool:
+    """False for a cancellation that merely escaped from one of aiokafka's own tasks."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
 
 
 def sink_for(config: KafkaConfig | None) -> Sink:

@@ -55,7 +55,7 @@ class StreamRunner:
         self._stopping = asyncio.Event()
         self._worker: WorkerProcess | None = None
         self._connection = ""
-        self._was_recording = False
+        self._has_been_up = False
         self._period: Watched | None = None
         self._failure: str | None = None
         self._unfinished: dict[str, Event] = {}
@@ -100,7 +100,8 @@ class StreamRunner:
     async def _connect(self) -> None:
         self._connection = uuid.uuid4().hex
         job = self._around.job_for(self.stream, self._connection)
-        options = replace(job.options, live_only=self._was_recording)
+        # Playing a recording or a frozen playlist again would repeat its alerts.
+        options = replace(job.options, live_only=self._has_been_up)
         self._worker = WorkerProcess(replace(job, options=options))
         try:
             down = await self._worker.run(self._on_message)
@@ -108,7 +109,6 @@ class StreamRunner:
             self._log.exception("cannot run a worker")
             down = Down(events.WORKER_DIED, f"cannot run a worker: {error}")
         self._worker = None
-        self._was_recording |= down.was_recording  # Playing it again would repeat its alerts.
         self._on_down(down)
         self._around.after_worker()
 
@@ -126,7 +126,7 @@ class StreamRunner:
         since, reason = self._blindness()
         if reason and start - since >= 0.001:
             self._emit(events.gap_event(stream, since, start, reason))
-        self._failure = None
+        self._failure, self._has_been_up = None, True
         node = self._around.node
         self._period = Watched(self._connection, stream, start, start, time.time(), None, node)
         self._recorder.watch(self._period)

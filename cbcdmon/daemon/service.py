@@ -5,7 +5,7 @@ import fcntl
 import signal
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -119,7 +119,7 @@ class _Service:
         for task in ended:
             task.result()
 
-    async def _shut_down(self, tasks: list[asyncio.Task[object]]) -> None:
+    async def _shut_down(self, tasks: Sequence[asyncio.Task[object]]) -> None:
         notify("STOPPING=1")
         await self._supervisor.close()
         self._recorder.flush()

@@ -64,7 +64,7 @@ class _Reader(threading.Thread):
                 for packet in source.packets():
                     self.backlog.put(packet)
         except SourceError as error:
-            self.failure = Down(events.STREAM_LOST, str(error), error.finished)
+            self.failure = Down(events.STREAM_LOST, str(error))
         except Exception:
             self.failure = Down(events.WORKER_DIED, traceback.format_exc())
 

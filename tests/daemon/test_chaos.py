@@ -1,4 +1,3 @@
-import resource
 import subprocess
 import sys
 
@@ -20,8 +19,7 @@ def test_a_library_that_cannot_grow_says_so_and_stays_whole(tmp_path):
         library.add(f"{adding.PREFIX}kept", adding.make_record(library))
     limit = (tmp_path / "data.mdb").stat().st_size + 100_000
     writer = subprocess.run(
-        [sys.executable, "-m", "tests.support.adding", tmp_path],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+        [sys.executable, "-m", "tests.support.adding", tmp_path, str(limit)],
         capture_output=True,
         text=True,
         cwd=ROOT,

@@ -95,6 +95,7 @@ def test_a_cluster_through_joins_a_kill_a_cut_link_and_a_broker_restart(kafka, m
         assert settled([a, b]) == shares
         with Library.open(b.folder / "library") as library:
             library.edit("concert", {"owner": "Zoë"}, Policy(excluded=((290.0, 300.0),)))
+        wait_for(lambda: "broker does not answer" in a.request("GET", "/healthz").text, "the alarm")
         kafka.start()
         wait_for(lambda: reference_in(a).metadata == {"owner": "Zoë"}, "the edit")
         assert reference_in(a).policy == reference_in(b).policy

@@ -38,6 +38,11 @@ def load(folder, text, **options):
         (KAFKA + 'username = "u"', "kafka: sasl_mechanism, username and password go together"),
         (KAFKA + 'ca_file = "ca.pem"', "kafka: certificate files need tls = true"),
         ('[cluster]\nsecret = "0123456789abcdef"', "[cluster] needs a [kafka] table"),
+        (
+            KAFKA.replace("127.0.0.1", "broker.example")
+            + 'sasl_mechanism = "PLAIN"\nusername = "u"\npassword = "p"',
+            "kafka: PLAIN sends the password in the clear",
+        ),
         ('timezone = "Paris"', "timezone: unknown time zone 'Paris'"),
         ("[retention]\njournal_days = 0", "retention.journal_days: Input should be greater than 0"),
         (

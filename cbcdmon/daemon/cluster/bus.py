@@ -40,6 +40,7 @@ class Bus:
         self.alerts = config.topic
         self.options = kafka.client_options(config)
         self._heard_at_s = time.monotonic()
+        self._stopping: set[asyncio.Task[None]] = set()
 
     def topic(self, kind: str) -> str:
         return f"{self.cluster.name}.{kind}"
@@ -75,10 +76,11 @@ class Bus:
             await consumer.start()
             yield consumer
         finally:
-            # Without a broker, or in mid-rebalance, `stop` waits; aiokafka offers no other way out.
-            with suppress(TimeoutError):
-                await asyncio.wait_for(consumer.stop(), 2 * kafka.STOP_TIMEOUT_S)
-            await consumer._client.close()
+            # In mid-rebalance `stop` takes long, so it may finish in the background.
+            stopping = asyncio.create_task(_stop(consumer))
+            self._stopping.add(stopping)
+            stopping.add_done_callback(self._stopping.discard)
+            await asyncio.wait([stopping], timeout=2 * kafka.STOP_TIMEOUT_S)
 
     async def follow(
         self,
@@ -110,6 +112,13 @@ class Bus:
                     with store:
                         position = (*partition, records[-1].offset + 1)
                         store.execute("REPLACE INTO offsets VALUES (?, ?, ?)", position)
+
+
+async def _stop(consumer: AIOKafkaConsumer) -> None:
+    # During an outage, `stop` lets the cancellation of its own fetches escape, and stops short.
+    with suppress(Exception, asyncio.CancelledError):
+        await consumer.stop()
+    await consumer._client.close()
 
 
 async def _partitions(consumer: AIOKafkaConsumer, topics: list[str]) -> list[TopicPartition]:

@@ -18,6 +18,7 @@ from cbcdmon.daemon.cluster.group import Group, Share
 from cbcdmon.daemon.cluster.plan import Member
 from cbcdmon.daemon.cluster.references import References
 from cbcdmon.daemon.database import open_for_writing
+from cbcdmon.daemon.publisher import is_being_cancelled
 from cbcdmon.daemon.recorder import Recorder
 from cbcdmon.daemon.roster import Entry
 from cbcdmon.library.store import Library
@@ -112,7 +113,9 @@ class Node:
         while True:
             try:
                 return await work()
-            except Exception as error:
+            except (Exception, asyncio.CancelledError) as error:
+                if is_being_cancelled():
+                    raise
                 text = str(error) or type(error).__name__
                 if self._errors.get(duty, (0, ""))[1] != text:
                     log.warning("a cluster duty failed; retrying", duty=duty, error=text)

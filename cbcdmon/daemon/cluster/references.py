@@ -73,7 +73,7 @@ class References:
         await self._bus.follow([self._topic], self.store, self._apply, self.caught_up)
 
     async def publish(self, producer: AIOKafkaProducer) -> None:
-        version = self._library.version
+        version = self._library.version()
         if not self.caught_up.is_set() or version == self._compared_version:
             return
         async with self._turn:
