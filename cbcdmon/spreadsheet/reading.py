@@ -15,7 +15,7 @@ from cbcdmon.errors import InputError
 MAX_BYTES = 20_000_000
 HEADER_SEARCH_ROWS = 50
 SEPARATORS = ",;\t|"
-TOTAL = re.compile(r"(grand |sub-?)?totals?\b", re.IGNORECASE)
+TOTAL = re.compile(r"(grand |sub-?)?totals?( [^.]*)?:?", re.IGNORECASE)
 # What `writing.safe_cell` puts before a formula, so that our exports read back unchanged.
 FORMULA_GUARD = re.compile(r"^'(?=[=+\-@])")
 
@@ -104,8 +104,7 @@ def read_rows(sheet: Sheet, columns: Sequence[Column]) -> list[Row]:
             {name: cell for place, (name, cell) in enumerate(pairs) if name and place not in known},
         )
         absent = [name for name in required if not row.cells[name]]
-        first = next(filter(None, cells))
-        if TOTAL.fullmatch(first.rstrip(":")) or (absent and TOTAL.match(first)):
+        if (absent or not required) and _is_total(cells):
             continue
         with row.blamed():
             if any(cells[len(header.headings) :]):
@@ -118,9 +117,14 @@ def read_rows(sheet: Sheet, columns: Sequence[Column]) -> list[Row]:
     return rows
 
 
+def _is_total(cells: Sequence[str]) -> bool:
+    label, *figures = filter(None, cells)
+    return bool(TOTAL.fullmatch(label)) and not any(map(str.isalpha, (text[0] for text in figures)))
+
+
 def _records(source: str, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each record with the line on which it starts."""
-    lines = io.StringIO(text.replace("\0", ""), newline=None)
+    lines = io.StringIO(text.replace("\0", "").replace("\N{NO-BREAK SPACE}", " "), newline=None)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:

@@ -1,6 +1,7 @@
 import hashlib
 import io
 import json
+import math
 import time
 import zipfile
 from itertools import islice
@@ -122,11 +123,14 @@ def test_bad_uploads_are_refused_and_leave_nothing(api, site):
         ("PATCH", "/references/advert", {"policy": {"expiry": "x"}}, 422, "policy.expiry"),
         ("PATCH", "/references/advert", {"metadata": {"a": "x" * 20_000}}, 422, "limit"),
         ("PATCH", "/references/advert", {"metadata": {"a": "x" * 1_000_000}}, 413, "1 MB"),
+        ("PATCH", "/references/advert", {"metadata": {"a": "\ud800"}}, 422, "unicode"),
+        ("PATCH", "/references/advert", {"policy": {"min_seconds": math.nan}}, 422, "0 or more"),
         ("POST", "/reports/reconciliation", None, 422, "the file is empty"),
     ],
 )
 def test_mistakes_get_a_message(api, method, path, body, status, message):
-    response = api.request(method, path, json=body)
+    headers = {"Content-Type": "application/json"}
+    response = api.request(method, path, content=body and json.dumps(body), headers=headers)
     assert response.status_code == status
     assert message in response.json()["detail"]
 

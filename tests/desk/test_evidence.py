@@ -131,7 +131,7 @@ def test_a_stream_joined_before_its_parameters_were_known(programme, tmp_path):
         return replace(packet, codec=vague.setdefault(packet.track, replace(packet.codec, **blank)))
 
     clip = air(programme, tmp_path, alter=forget)[-1]["clip"]
-    assert min(decoded_seconds(file_of(tmp_path, clip)).values()) > 9
+    assert min(decoded_seconds(file_of(tmp_path, clip)).values()) > 7
 
 
 def test_damaged_packets_do_not_end_the_clip(programme, tmp_path):
@@ -169,7 +169,7 @@ def test_what_a_killed_worker_wrote_is_linked_and_plays(programme, tmp_path):
     air(programme, tmp_path, [COPY])
     links = recover(tmp_path, "d1")
     assert set(links) == {"aired", "reference", "clip"}
-    assert decoded_seconds(file_of(tmp_path, links["clip"]))["picture"] > 9
+    assert decoded_seconds(file_of(tmp_path, links["clip"]))["picture"] > 7
     assert recover(tmp_path, "never") is None
 
 

@@ -111,6 +111,14 @@ def test_an_airing_across_a_restart_and_midnight_counts_once_on_its_first_day(re
     assert report([], columns, "--from", "2025-01-16") == []
 
 
+@pytest.mark.parametrize("cut", ["10:01", "10:25", "10:29", "10:31", "11:15"])
+def test_an_edited_film_is_one_row_wherever_reports_are_cut(report, cut):
+    parts = [(0, (0, 1800)), (1800, (1900, 2000)), (1900, (2100, 5400))]
+    history = [copy("one", "film", at("10:00") + t, shown, seconds=5400) for t, shown in parts]
+    assert report(history, "status seconds", "--to", f"{DAY}T{cut}Z") == ["edited | 5200.0"]
+    assert report([], "status", "--from", f"{DAY}T{cut}Z") == []
+
+
 def test_two_nodes_views_of_one_airing_count_once(report):
     history = [
         copy("one", "a", at("10:00:00"), (0, 22), node="x", epoch=1),
@@ -198,8 +206,8 @@ def test_what_could_not_have_been_seen_is_never_called_missed_or_clipped(reconci
         "unmonitored | there is no such reference; the nearest is soap-30",
         "unmonitored | 20.0 s of 30.0 s were seen; the rest was not watched",
         "missed | not watched for 2 s of its window",
-        "unmonitored | there is no such stream; the nearest is one",
         "unmonitored | its window is not over yet",
+        "unmonitored | there is no such stream; the nearest is one",
     ]
 
 

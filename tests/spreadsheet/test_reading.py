@@ -23,10 +23,10 @@ def read(text, encoding="utf-8-sig"):
     [
         'stream,reference\none,"café, noir"\n',
         "\ufeffSTREAM;Reference\r\none;café, noir\r\n;\r\n;\r\n",
-        "Channel\tAd-ID (ISCI)\rone\tcafe\u0301, noir\r",
+        "Channel\tAd-ID (ISCI)\rone\tcafe\u0301,\u00a0noir\r",
         'sep=;\n"stream";"reference"\n"one";"café, noir"',
         'Bookings, January\nChannel:,one\n\nreference , stream ,\n"café, noir", one ,\n  \n',
-        "stream;reference\none;café, noir\nstream;reference\nTotal;\nTotal:;1\n",
+        "stream;reference\none;café, noir\nstream;reference\nTotal;\nTotal spots:;\n",
     ],
 )
 def test_saved_forms_read_alike(text):
@@ -38,8 +38,8 @@ def test_a_named_encoding():
     assert row.cells["reference"] == "café"
 
 
-def test_a_channel_called_total_something_is_no_totals_row():
-    assert read("stream,reference\ntotal-tv,a")[0].cells["stream"] == "total-tv"
+def test_an_advertiser_called_total_is_no_totals_row():
+    assert read("advertiser,stream,reference\nTotal,1,2")[0].others == {"advertiser": "Total"}
 
 
 @pytest.mark.parametrize(

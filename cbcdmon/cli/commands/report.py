@@ -70,4 +70,6 @@ def run(options: argparse.Namespace) -> int:
         report.write_gaps(sys.stdout)
     else:
         report.write_as_run(sys.stdout)
+        if gaps := report.count_gaps():
+            print(f"cbcdmon: periods not watched: {gaps}; --gaps lists them", file=sys.stderr)
     return 0

@@ -57,7 +57,7 @@ class Desk:
         self.closing = asyncio.Event()
         self.tasks: set[asyncio.Task[Any]] = set()
         self.scratch = config.state / "scratch"
-        self.exports = Turns("downloads", running=2, waiting=16)
+        self.exports = Turns("slow requests", running=2, waiting=16)
         self._threads = ThreadPoolExecutor(THREADS, "api")
         shutil.rmtree(self.scratch, ignore_errors=True)
 

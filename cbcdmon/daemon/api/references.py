@@ -18,6 +18,8 @@ from cbcdmon.spreadsheet.values import DateReader, parse_seconds
 
 router = APIRouter(tags=["references"])
 
+# A constraint also makes pydantic refuse lone surrogates, which could not be sent back as JSON.
+Text = Annotated[str, Field(max_length=100_000)]
 Seconds = Annotated[
     float, BeforeValidator(lambda given: parse_seconds(given) if isinstance(given, str) else given)
 ]
@@ -49,8 +51,10 @@ class PolicyChange(BaseModel):
 
     min_seconds: Seconds = 0
     excluded: tuple[tuple[Seconds, Seconds], ...] = ()
-    expires_at: str | None = Field(None, max_length=64, description="A date includes its day.")
-    licensed_streams: tuple[str, ...] = ()
+    expires_at: str | None = Field(
+        default=None, max_length=64, description="A date includes its day."
+    )
+    licensed_streams: tuple[Text, ...] = ()
 
 
 class Change(BaseModel):
@@ -58,7 +62,7 @@ class Change(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    metadata: dict[str, str] | None = None
+    metadata: dict[Text, Text] | None = None
     policy: PolicyChange = PolicyChange()
 
 

@@ -95,7 +95,9 @@ def _status(desk: Desk, stream: str) -> StreamStatus:
 async def _described(desk: Desk, statuses: Sequence[StreamStatus]) -> list[Stream]:
     matches = await desk.read(_open_matches)
     return [
-        Stream(**vars(status) | {"since": format_unix(status.since)}, matching=matches[status.id])
+        Stream.model_validate(
+            vars(status) | {"since": format_unix(status.since), "matching": matches[status.id]}
+        )
         for status in statuses
     ]
 

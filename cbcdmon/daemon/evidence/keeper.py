@@ -33,8 +33,6 @@ MAX_OPEN_CLIPS = 8
 # A still from a copy's first moments or from a blank frame is taken again, up to this many times.
 SETTLED_S = 1.0
 MAX_PAIRS = 3
-# The start in `copy.started` can still move back by about a GOP, so the clip allows for it.
-START_DOUBT_S = 2.0
 
 log = structlog.get_logger()
 
@@ -123,7 +121,7 @@ class EvidenceKeeper:
     def _start_clip(self, proof: _Proof, finding: Finding) -> None:
         if sum(other.clip is not None for other in self._open.values()) >= MAX_OPEN_CLIPS:
             raise OSError(f"{MAX_OPEN_CLIPS} clips of this stream are being written already")
-        start_s = finding.stream_start - self._limits.lead_seconds - START_DOUBT_S
+        start_s = finding.stream_start - self._limits.lead_seconds
         proof.clip = Clip(
             proof.folder, self._engine.buffer.between(start_s, math.inf), self._reserve
         )

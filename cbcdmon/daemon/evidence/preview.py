@@ -45,8 +45,10 @@ class _Preview:
             self._out.mux(self._sound.encode(frame))
 
     def flush(self) -> None:
-        for stream in filter(None, (self._picture, self._sound)):
-            self._out.mux(stream.encode(None))
+        if self._picture:
+            self._out.mux(self._picture.encode(None))
+        if self._sound:
+            self._out.mux(self._sound.encode(None))
 
 
 def write_preview(clip: Path, destination: Path) -> None:

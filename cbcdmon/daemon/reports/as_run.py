@@ -30,6 +30,8 @@ BACK_TO_BACK_S = 3.0
 # Detections are read a stretch at a time, which bounds memory, with a margin for edits.
 STRETCH_S = 6 * 3600.0
 MARGIN_S = 600.0
+# How far from a stretch its airings' blind time is looked for.
+DAY_S = 86_400.0
 
 
 class Part(NamedTuple):
@@ -84,21 +86,21 @@ def _next_start(database: sqlite3.Connection, window: Window) -> float | None:
 
 
 def _airings_in(database: sqlite3.Connection, window: Window) -> list[Airing]:
-    wide = replace(window, start=window.start - MARGIN_S, end=window.end + MARGIN_S)
-    conditions, values = wide.conditions()
-    tied: dict[str, list[Part]] = defaultdict(list)
-    for start, end, airing, is_open, text in database.execute(
-        "SELECT started_at, ended_at, airing, open, event FROM detections"
-        f" WHERE airing IN (SELECT airing FROM detections WHERE {conditions})",
-        values,
-    ):
-        tied[airing].append(Part(start, end, airing, is_open, from_json(text)))
+    wide = _widened(window, MARGIN_S)
+    tied = _read(database, wide)
+    # An edited film reaches further than the margin, and must be joined alike from either side.
+    for stream, reference, seconds in {
+        (event["stream"], event["reference"], event["reference_seconds"])
+        for event in (parts[0].event for parts in tied.values())
+        if event["reference_seconds"] > MARGIN_S / 2 and "delay_seconds" not in event
+    }:
+        film = replace(window, stream=stream, reference=reference)
+        tied |= _read(database, _widened(film, 2 * seconds))
     groups = _join_edits(sorted(parts, key=_order) for parts in tied.values())
-    latest = max((part.end for parts in tied.values() for part in parts), default=0)
 
     @cache
     def blind(stream: str) -> list[Span]:
-        periods = blind_periods(database, stream, wide.start, max(latest + MARGIN_S, wide.end))
+        periods = blind_periods(database, stream, wide.start - DAY_S, wide.end + DAY_S)
         return [(period.start, period.end) for period in periods]
 
     found = (
@@ -107,6 +109,30 @@ def _airings_in(database: sqlite3.Connection, window: Window) -> list[Airing]:
         if window.start <= parts[0].start < window.end
     )
     return [airing for airing in found if window.reference in (None, "", airing.reference)]
+
+
+def _widened(window: Window, margin_s: float) -> Window:
+    return replace(window, start=window.start - margin_s, end=window.end + margin_s)
+
+
+def _read(database: sqlite3.Connection, window: Window) -> dict[str, list[Part]]:
+    """All parts of the airings that have one in the window, by airing."""
+    conditions, values = window.conditions()
+    tied = defaultdict(list)
+    for start, end, airing, is_open, text in database.execute(
+        "SELECT started_at, ended_at, airing, open, event FROM detections"
+        f" WHERE airing IN (SELECT airing FROM detections WHERE {conditions})",
+        values,
+    ):
+        tied[airing].append(Part(start, end, airing, is_open, _parse(text)))
+    return tied
+
+
+def _parse(text: str) -> Event:
+    """Without the score history, which is most of an event and is in no report."""
+    head, _, history = text.partition(',"score_history":[[')
+    event: Event = from_json(head + history.partition("]]")[2])
+    return event
 
 
 def _order(part: Part) -> tuple[float, str]:

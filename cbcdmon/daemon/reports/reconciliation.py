@@ -5,7 +5,7 @@ import sqlite3
 import time
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cbcdmon.daemon.reports import as_run
@@ -50,39 +50,30 @@ def reconcile(
     references: Sequence[Reference],
     streams: Iterable[str],
     tolerance_s: float,
-) -> list[Verdict]:
-    """A verdict on each booking in the window, and on each unbooked airing there, in time order."""
+) -> Iterator[Verdict]:
+    """A verdict on each booking and each unbooked airing in the window, by stream and by time."""
     library = {reference.id: reference for reference in references}
-    known = streams_in(database, Window(), streams)
+    query = "SELECT DISTINCT stream FROM detections"
+    known = {*streams_in(database, Window(), streams), *(row[0] for row in database.execute(query))}
     stream_id, reference_id = _speller(known), _speller(library)
-    spots: dict[str, list[Booking]] = defaultdict(list)
-    for booking in sorted(bookings, key=lambda booking: booking.start):
-        stream = stream_id(booking.stream)
-        if window.stream in (None, "", stream):
-            spots[stream].append(
-                replace(booking, stream=stream, reference=reference_id(booking.reference))
-            )
     # Bookings just outside the window take part, so that their airings do not seem unbooked.
-    near = [
-        spot
-        for booked in spots.values()
-        for spot in booked
-        if window.start - 2 * tolerance_s <= spot.until
-        and spot.start < window.end + 2 * tolerance_s
-    ]
-    wide = Window(
-        min([window.start, *(spot.start - tolerance_s for spot in near)]),
-        max([window.end, *(spot.until + tolerance_s + 1 for spot in near)]),
-        window.stream,
-    )
-    aired: dict[str, list[Airing]] = defaultdict(list)
-    for airing in as_run.airings(database, wide):
-        aired[airing.stream].append(airing)
-    verdicts = []
-    for stream in sorted({*spots, *aired}):
+    earliest, latest = window.start - 2 * tolerance_s, window.end + 2 * tolerance_s
+    spots: dict[str, list[Booking]] = defaultdict(list)
+    for spot in sorted(bookings, key=lambda booking: booking.start):
+        if earliest <= spot.until and spot.start < latest:
+            named = replace(
+                spot, stream=stream_id(spot.stream), reference=reference_id(spot.reference)
+            )
+            spots[named.stream].append(named)
+    for stream in [window.stream] if window.stream else sorted({*spots, *known}):
+        wide = Window(
+            min([window.start, *(spot.start - tolerance_s for spot in spots[stream])]),
+            max([window.end, *(spot.until + tolerance_s + 1 for spot in spots[stream])]),
+            stream,
+        )
         channel = _Channel(database, stream, wide, library, known, tolerance_s)
-        verdicts += channel.judge([spot for spot in near if spot.stream == stream], aired[stream])
-    return sorted((v for v in verdicts if _is_in(v, window)), key=lambda verdict: verdict.moment)
+        verdicts = channel.judge(spots[stream], list(as_run.airings(database, wide)))
+        yield from sorted((v for v in verdicts if _is_in(v, window)), key=lambda v: v.moment)
 
 
 def _is_in(verdict: Verdict, window: Window) -> bool:
@@ -99,7 +90,7 @@ def _speller(ids: Iterable[str]) -> Callable[[str], str]:
     alike = defaultdict(list)
     for name in ids:
         alike[key(name)].append(name)
-    return lambda text: fits[0] if len(fits := alike.get(key(text), ())) == 1 else text
+    return lambda text: fits[0] if len(fits := alike.get(key(text), [])) == 1 else text
 
 
 class _Channel:
@@ -109,7 +100,7 @@ class _Channel:
         stream: str,
         window: Window,
         library: Mapping[str, Reference],
-        known_streams: Sequence[str],
+        known_streams: Collection[str],
         tolerance_s: float,
     ) -> None:
         self._library, self._tolerance_s = library, tolerance_s

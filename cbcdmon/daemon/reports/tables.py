@@ -56,6 +56,10 @@ class Report:
         with closing(open_reader(self.state)) as database:
             self._write(out, GAP_COLUMNS, self._gap_rows(database))
 
+    def count_gaps(self) -> int:
+        with closing(open_reader(self.state)) as database:
+            return sum(1 for _ in self._gap_rows(database))
+
     def write_reconciliation(
         self,
         out: TextIO,
@@ -72,7 +76,7 @@ class Report:
         with closing(open_reader(self.state)) as database:
             window = self._booked_days(bookings)
             verdicts = reconcile(database, bookings, window, references, self.streams, tolerance_s)
-        self._write(out, VERDICT_COLUMNS, map(self._verdict_row, verdicts))
+            self._write(out, VERDICT_COLUMNS, map(self._verdict_row, verdicts))
 
     def _booked_days(self, bookings: Sequence[Booking]) -> Window:
         """An open end of the window stops at the first or last day that has a booking."""
