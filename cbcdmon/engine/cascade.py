@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 
-from cbcdmon.engine.picture_suspects import PictureSuspects
+from cbcdmon.engine.picture_suspects import STRONG_VOTES, PictureSuspects
 from cbcdmon.findings import Finding, Rejection
 from cbcdmon.library.catalogue import Reference
 from cbcdmon.matching import picture_scout, sound_trail
@@ -17,9 +17,7 @@ from cbcdmon.matching.sound_trail import Heard, SoundTrail
 from cbcdmon.matching.trail import Trail
 from cbcdmon.matching.votes import FrameMatches, PictureLead, SoundLead
 
-# A picture lead with fewer votes is weak. Each weak lead that is tried costs about 4 ms.
-STRONG_VOTES = 8
-WEAK_LEADS = 1
+WEAK_LEADS = 1  # tried for each picture, at about 4 ms each
 KEPT_MATCHES = 64
 # The other track of a copy is looked for at this many chances in a row, then at every eighth.
 EAGER_SEARCHES = {"picture": 2, "sound": 4}

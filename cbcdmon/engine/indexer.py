@@ -17,7 +17,7 @@ from cbcdmon.media.pictures import Frame
 PICTURE_STEP_S = 0.5  # raising it saves disk, and misses fast action
 WASF_STEP_S = 0.2
 # A point is indexed once a chunk while its signature stays within this many bits.
-SAME_POINT_BITS = 8
+SAME_POINT_BITS = 9
 
 
 class CascadeIndexer:

@@ -23,6 +23,9 @@ from cbcdmon.matching.placement import Placement
 from cbcdmon.matching.votes import PictureLead
 from cbcdmon.media.pictures import Picture
 
+# A lead with fewer votes is weak, and must look more like its reference to be worth decoding for.
+STRONG_VOTES = 8
+LEAST_TEXTURE_IF_WEAK = 0.6
 LOOK_BACK_S = 2.0
 RETRY_S = 0.9
 RETRIES = 2
@@ -69,8 +72,9 @@ class PictureSuspects:
         sighting = locate(
             self._originals, reference, query.picture, placements, near, lead.votes >= 6
         )
-        if sighting and sighting.texture < LEAST_TEXTURE:
-            self._reject(sighting, "texture", sighting.texture, LEAST_TEXTURE)
+        least = LEAST_TEXTURE if lead.votes >= STRONG_VOTES else LEAST_TEXTURE_IF_WEAK
+        if sighting and sighting.texture < least:
+            self._reject(sighting, "texture", sighting.texture, least)
             return None
         return sighting
 
@@ -103,7 +107,7 @@ class PictureSuspects:
             if trail := self._try(suspect, at_s if suspect.due_s == at_s and not last else end_s):
                 trails.append(trail)
                 self.drop(number)
-            elif suspect.retries:
+            elif suspect.retries == RETRIES or (suspect.retries and not suspect.lost):
                 suspect.due_s, suspect.retries = now_s + RETRY_S, suspect.retries - 1
             else:
                 del self._waiting[number]

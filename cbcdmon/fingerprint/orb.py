@@ -1,11 +1,12 @@
 """Upright ORB descriptors at blob centres, over a pyramid of picture sizes.
 
-Blobs (maxima of the Hessian's determinant) survive blur, noise and heavy compression, where ORB's
-own FAST corners do not. Broadcast copies are rarely turned by more than a few degrees, so the
-descriptors stay upright, which makes them both steadier and more telling.
+Two things differ from textbook ORB. Points are blobs (maxima of the Hessian's determinant), which
+survive blur, noise and heavy compression where FAST corners do not. And the 256 binary tests are
+not steered: broadcast copies are rarely turned by more than a few degrees, so upright tests are
+both steadier and more telling. They sample a symmetric grid, so a mirror image costs nothing more.
 """
 
-import functools
+import hashlib
 from dataclasses import dataclass
 
 import cv2
@@ -17,20 +18,34 @@ LARGEST_SIDE = 480  # of level 0, in pixels
 REFERENCE_SIDE = 240
 LEVEL_RATIO = 2 ** (1 / 3)
 LEVELS = 9
-PATCH = 21  # larger patches tell more, and fit fewer insets
-MARGIN = 13  # round each level in the atlas, so that no patch sees another level
+RADIUS = 10  # larger patches tell more, and fit fewer insets
 EDGE = 4  # no points this close to the border
-SMOOTHING = 1.6
-WEAKEST_BLOB = 1.0  # raising it loses dim pictures; lowering it indexes noise
+WEAKEST_BLOB = 0.01  # raising it loses dim pictures; lowering it indexes noise
 
 # Points per level. A stream is searched at larger sizes than are indexed, to find insets.
-REFERENCE_QUOTAS = (0, 0, 0, 50, 40, 32, 26, 20, 14)
-STREAM_QUOTAS = (130, 110, 100, 100, 80, 60, 45, 30, 20)
+REFERENCE_QUOTAS = (0, 0, 0, 44, 38, 32, 26, 20, 14)
+STREAM_QUOTAS = (200, 170, 140, 130, 100, 70, 50, 35, 22)
+
+_SMOOTHING = cv2.getGaussianKernel(9, 1.7, cv2.CV_32F)
+_NEIGHBOURS = np.ones((5, 5), np.uint8)
+_STEPS = np.arange(-RADIUS, RADIUS + 1, 2)
+_SIDE = len(_STEPS)
+
+
+def _tests() -> Array:
+    """256 pairs of grid cells. Stored words depend on them, so they come from a fixed hash."""
+    noise = np.frombuffer(hashlib.shake_128(b"orb").digest(1200), np.uint8).reshape(-1, 2)
+    pairs = noise.astype(int) % _SIDE**2
+    return pairs[pairs[:, 0] != pairs[:, 1]][:256].T
+
+
+_TESTS = _tests()
+_MIRRORED_TESTS = _TESTS - _TESTS % _SIDE + (_SIDE - 1 - _TESTS % _SIDE)
 
 
 @dataclass(frozen=True)
 class Points:
-    """`xy` is in shares of the picture's width and height; descriptors are 32 bytes each."""
+    """`xy` is in shares of the picture's width and height; a descriptor is 256 booleans."""
 
     xy: Array
     level: Array
@@ -41,105 +56,65 @@ class Points:
         return len(self.level)
 
 
-@dataclass(frozen=True)
-class _Tile:
-    level: int
-    left: int
-    top: int
-    width: int
-    height: int
-
-    def of(self, atlas: Array, margin: int = 0) -> Array:
-        return atlas[
-            self.top - margin : self.top + self.height + margin,
-            self.left - margin : self.left + self.width + margin,
-        ]
-
-
-@functools.lru_cache(maxsize=16)
-def _layout(height: int, width: int, first_level: int) -> tuple[list[_Tile], tuple[int, int]]:
-    """Shelve the levels into one image, so that each filter is one call."""
-    tiles: list[_Tile] = []
-    left = top = shelf = atlas_width = 0
-    for level in range(first_level, LEVELS):
-        scale = LARGEST_SIDE / LEVEL_RATIO**level / max(height, width)
-        w, h = max(round(width * scale), 1), max(round(height * scale), 1)
-        atlas_width = atlas_width or round(w * 1.8) + 4 * MARGIN + 2
-        if left + w + 2 * MARGIN > atlas_width:
-            left, top, shelf = 0, top + shelf, 0
-        tiles.append(_Tile(level, left + MARGIN, top + MARGIN, w, h))
-        left, shelf = left + w + 2 * MARGIN, max(shelf, h + 2 * MARGIN)
-    return tiles, (top + shelf, atlas_width)
+def _blobs(smooth: Array) -> tuple[Array, Array, Array]:
+    """The local maxima of the Hessian's determinant: x, y and strength."""
+    strength: Array = cv2.Sobel(smooth, -1, 2, 0, ksize=1)
+    strength *= cv2.Sobel(smooth, -1, 0, 2, ksize=1)
+    twist = smooth[2:] - smooth[:-2]
+    twist = twist[:, 2:] - twist[:, :-2]
+    twist *= twist
+    twist *= 1 / 16
+    strength[1:-1, 1:-1] -= twist
+    found = np.flatnonzero(strength >= cv2.dilate(strength, _NEIGHBOURS).clip(WEAKEST_BLOB))
+    height, width = smooth.shape
+    y, x = np.divmod(found, width)
+    inside = (np.minimum(x, y) >= EDGE) & (x < width - EDGE) & (y < height - EDGE)
+    return x[inside], y[inside], strength.take(found[inside])
 
 
-def _atlas(gray: Array, first_level: int) -> tuple[Array, list[_Tile]]:
-    tiles, shape = _layout(*gray.shape[:2], first_level)
-    atlas = np.zeros(shape, np.uint8)
-    for tile in tiles:
-        gentle = gray.shape[1] < 1.5 * tile.width
-        method = cv2.INTER_LINEAR if gentle else cv2.INTER_AREA
-        gray = cv2.resize(gray, (tile.width, tile.height), interpolation=method)
-        tile.of(atlas, MARGIN)[:] = cv2.copyMakeBorder(gray, *[MARGIN] * 4, cv2.BORDER_REPLICATE)
-    return atlas, tiles
-
-
-def _blob_strength(atlas: Array) -> Array:
-    """The Hessian's determinant at its local maxima, and 0 elsewhere."""
-    smooth = cv2.GaussianBlur(atlas.astype(np.float32), (9, 9), SMOOTHING)
-    xx = cv2.Sobel(smooth, -1, 2, 0, ksize=1)
-    yy = cv2.Sobel(smooth, -1, 0, 2, ksize=1)
-    xy = cv2.Sobel(smooth, -1, 1, 1, ksize=3, scale=0.25)
-    xx *= yy
-    xy *= xy
-    xx -= xy
-    strength: Array = xx
-    strength *= strength >= cv2.dilate(strength, np.ones((5, 5), np.uint8))
-    return strength
-
-
-def _spread(x: Array, y: Array, strength: Array, tile: _Tile, quota: int) -> Array:
+def _spread(cell: Array, strength: Array, quota: int) -> Array:
     """The strongest points, holding back crowded cells so that a caption cannot take them all."""
-    if len(x) <= quota:
-        return np.arange(len(x))
-    cell = x * 5 // tile.width * 4 + y * 4 // tile.height
-    order = np.lexsort((-strength, cell))
-    rank = np.arange(len(order)) - np.searchsorted(cell[order], cell[order])
-    merit = np.sqrt(strength[order]) / (1 + rank * 20 / quota) ** 2
+    if len(cell) <= quota:
+        return np.arange(len(cell))
+    order = np.argsort(cell - strength / (2.0 * strength.max()))
+    cell = cell[order]
+    rank = np.arange(len(order)) - cell.searchsorted(cell)
+    merit = np.sqrt(strength[order]) / (1 + rank * (20 / quota)) ** 2
     return order[np.argpartition(-merit, quota)[:quota]]
 
 
-@functools.cache
-def _describer() -> cv2.ORB:
-    return cv2.ORB.create(nlevels=1, edgeThreshold=0, patchSize=PATCH)
-
-
-def _describe(atlas: Array, x: Array, y: Array) -> Array:
-    spots = [cv2.KeyPoint(a, b, PATCH, 0) for a, b in zip(x.tolist(), y.tolist(), strict=True)]
-    descriptors: Array | None = _describer().compute(atlas, spots)[1] if spots else None
-    return np.zeros((0, 32), np.uint8) if descriptors is None else descriptors
+def _patches(smooth: Array, x: Array, y: Array) -> Array:
+    """Grid cells x points. Past the border, the picture's last pixel repeats."""
+    height, width = smooth.shape
+    rows = (y + _STEPS[:, None]).clip(0, height - 1) * width
+    columns = (x + _STEPS[:, None]).clip(0, width - 1)
+    return smooth.take(rows[:, None] + columns).reshape(_SIDE**2, -1)
 
 
 def find_points(gray: Array, quotas: tuple[int, ...], *, mirror_too: bool = False) -> Points:
     """With `mirror_too`, each point comes twice: as it is, and as a mirror would show it."""
-    atlas, tiles = _atlas(gray, next(level for level, quota in enumerate(quotas) if quota))
-    strength = _blob_strength(atlas)
-    found = []
-    for tile in tiles:
-        inside = tile.of(strength, -EDGE)
-        y, x = np.divmod(np.flatnonzero(inside > (WEAKEST_BLOB / 10) ** 2), max(inside.shape[1], 1))
-        keep = _spread(x + EDGE, y + EDGE, inside[y, x], tile, quotas[tile.level])
-        x, y = x[keep] + EDGE, y[keep] + EDGE
-        shares = ((x + 0.5) / tile.width, (y + 0.5) / tile.height)
-        found.append(np.stack([x + tile.left, y + tile.top, *shares, np.full(len(x), tile.level)]))
-    rows = np.concatenate(found, axis=1)
-    descriptors = _describe(atlas, rows[0], rows[1])
-    mirrored = np.zeros(len(descriptors), bool)
-    if mirror_too:
-        flipped = _describe(cv2.flip(atlas, 1), atlas.shape[1] - 1 - rows[0], rows[1])
-        descriptors = np.concatenate([descriptors, flipped])
-        mirrored = np.concatenate([mirrored, ~mirrored])
-        rows = np.tile(rows, 2)
-    return Points(rows[2:4].T.astype(np.float32), rows[4].astype(np.int8), descriptors, mirrored)
+    shape = np.array(gray.shape[::-1]) / max(gray.shape)
+    places, levels, patches = [], [], []
+    for level, quota in enumerate(quotas):
+        if not quota:
+            continue
+        width, height = (shape * LARGEST_SIDE / LEVEL_RATIO**level).round().clip(3).astype(int)
+        method = cv2.INTER_LINEAR if gray.shape[1] < 1.5 * width else cv2.INTER_AREA
+        gray = cv2.resize(gray, (width, height), interpolation=method)
+        smooth = cv2.sepFilter2D(gray.astype(np.float32), -1, _SMOOTHING, _SMOOTHING)
+        x, y, strength = _blobs(smooth)
+        keep = _spread(x * 5 // width * 4 + y * 4 // height, strength, quota)
+        x, y = x[keep], y[keep]
+        places.append(np.stack([(x + 0.5) / width, (y + 0.5) / height], axis=1))
+        levels.append(np.full(len(x), level))
+        patches.append(_patches(smooth, x, y))
+    samples = np.concatenate(patches, axis=1)
+    sides = (_TESTS, _MIRRORED_TESTS) if mirror_too else (_TESTS,)
+    # The margin keeps rounding noise from deciding a test within a flat area.
+    descriptors = np.hstack([samples[a] > samples[b] + 0.25 for a, b in sides]).T
+    mirrored = np.arange(len(descriptors)) >= samples.shape[1]
+    xy, level_of = np.concatenate(places * len(sides)), np.concatenate(levels * len(sides))
+    return Points(xy, level_of, descriptors, mirrored)
 
 
 def pack_places(points: Points) -> Array:

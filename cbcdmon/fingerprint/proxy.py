@@ -14,8 +14,8 @@ FPS = 25
 CHUNK_FRAMES = 50
 # Lowering `crf` or raising the rate limit (kb/s) keeps fainter motion, and costs disk.
 _X264 = (
-    f"keyint={CHUNK_FRAMES}:min-keyint={CHUNK_FRAMES}:scenecut=0:crf=24:vbv-maxrate=48:"
-    "vbv-bufsize=192:bframes=2:rc-lookahead=8:psy=0:no-deblock=1"
+    f"keyint={CHUNK_FRAMES}:min-keyint={CHUNK_FRAMES}:scenecut=0:crf=24:vbv-maxrate=42:"
+    "vbv-bufsize=192:bframes=3:chroma-qp-offset=6:rc-lookahead=8:psy=0:no-deblock=1"
 )
 
 

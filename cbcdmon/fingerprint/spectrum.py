@@ -19,7 +19,7 @@ SILENCE_DB = 12  # a frame whose loudest bin is lower, about -78 dBFS, is silent
 CHUNK_FRAMES = 125
 STORED_EVERY = 2
 STORED_HOP_S = STORED_EVERY * HOP_S
-_STEP_DB = 5
+_STEP_DB = 6
 
 _TAPER = (np.hanning(WINDOW) * 250).astype(np.float32)  # a full-scale sine reads 90 dB
 

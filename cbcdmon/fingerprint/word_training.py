@@ -8,7 +8,7 @@ import numpy as np
 from cbcdmon.arrays import Array
 from cbcdmon.errors import InputError
 from cbcdmon.fingerprint import orb
-from cbcdmon.fingerprint.words import ROOT_BITS, SPLITS, Vocabulary, nearest, unpack
+from cbcdmon.fingerprint.words import ROOT_BITS, SPLITS, Vocabulary, nearest, signs
 
 DIMENSIONS = 40  # more tell descriptors apart better, and admit more noise
 MOST_PAIRS = 200_000
@@ -29,7 +29,7 @@ def _altered(gray: Array, rng: np.random.Generator) -> tuple[Array, Array]:
 
 
 def _pairs(gray: Array, rng: np.random.Generator) -> Array:
-    """Descriptors of the same blobs before and after an alteration: pairs x 2 x 32."""
+    """Descriptors of the same blobs before and after an alteration: pairs x 2 x 256."""
     copy, warp = _altered(gray, rng)
     before, after = (orb.find_points(image, orb.REFERENCE_QUOTAS) for image in (gray, copy))
     size = np.array(gray.shape[::-1])
@@ -51,14 +51,14 @@ def _steady_directions(first: Array, second: Array) -> Array:
 
 def train_vocabulary(pictures: Iterable[Array], seed: int = 0) -> Vocabulary:
     rng = np.random.default_rng(seed)
-    pairs = np.concatenate([np.zeros((0, 2, 32), np.uint8), *(_pairs(p, rng) for p in pictures)])
+    pairs = np.concatenate([np.zeros((0, 2, 256), bool), *(_pairs(p, rng) for p in pictures)])
     if len(pairs) < FEWEST_PAIRS:
         raise InputError(
             f"the footage gives {len(pairs)} steady points and training needs {FEWEST_PAIRS}: "
             "give it a few minutes of varied pictures"
         )
     pairs = rng.permutation(pairs)[:MOST_PAIRS]
-    first, second = unpack(pairs[:, 0]), unpack(pairs[:, 1])
+    first, second = signs(pairs[:, 0]), signs(pairs[:, 1])
     projection = _steady_directions(first, second)[:, :DIMENSIONS]
     vectors = first @ projection
     cv2.setRNGSeed(seed)

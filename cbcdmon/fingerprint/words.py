@@ -53,7 +53,7 @@ class Vocabulary:
             raise UsageError("the ORB vocabulary is not one that `cbcdmon train` wrote") from None
 
     def words(self, descriptors: Array, doubtful_splits: int = 0) -> Words:
-        vectors = unpack(descriptors) @ self.projection
+        vectors = signs(descriptors) @ self.projection
         cell = nearest(vectors, self.centres)
         sides = (vectors - self.centres[cell]) @ self.planes
         signatures = np.packbits(sides[:, SPLITS:] > 0, axis=1).view(np.uint64).ravel()
@@ -66,9 +66,11 @@ class Vocabulary:
         return Words(keys.astype(np.uint32), doubt, signatures)
 
 
-def unpack(descriptors: Array) -> Array:
+def signs(descriptors: Array) -> Array:
     """Bits as -0.5 and 0.5."""
-    return np.unpackbits(descriptors, axis=1).astype(np.float32) - np.float32(0.5)
+    values: Array = descriptors.astype(np.float32)
+    values -= 0.5
+    return values
 
 
 def nearest(vectors: Array, centres: Array) -> Array:

@@ -59,7 +59,9 @@ class SegmentView:
         if self.segment.dense:
             first, after = directory.take(keys, mode="clip"), directory.take(keys + 1, mode="clip")
         else:
-            first, after = directory.searchsorted(keys), directory.searchsorted(keys, "right")
+            first = directory.searchsorted(keys)
+            after, present = first.copy(), directory.take(first, mode="clip") == keys
+            after[present] = directory.searchsorted(keys[present], "right")
         return first.astype(np.intp, copy=False), (after - first).astype(np.intp, copy=False)
 
     def members(self) -> Array:
@@ -79,7 +81,7 @@ def write_segment(
     def put(name: str, rows: Array) -> None:
         txn.put(_key(number, name), np.ascontiguousarray(rows).data.cast("B"))
 
-    dense = len(keys) > int(keys[-1]) // 4
+    dense = len(keys) > int(keys[-1])
     if dense:
         put("directory", np.concatenate([[0], np.bincount(keys).cumsum()]).astype("<u4"))
     else:

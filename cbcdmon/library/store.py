@@ -17,6 +17,7 @@ from cbcdmon.arrays import Array
 from cbcdmon.errors import InputError, UsageError
 from cbcdmon.fingerprint import proxy
 from cbcdmon.fingerprint.words import packaged_vocabulary
+from cbcdmon.library import chunks
 from cbcdmon.library.catalogue import Policy, Reference, check_id, check_metadata
 from cbcdmon.library.index import Hits, Mapped, Query, Table, take_number
 from cbcdmon.library.record import CHUNK_S, Content, Recipe, Record
@@ -87,7 +88,7 @@ class Library:
     @property
     def recipe(self) -> Recipe:
         with self._reading() as txn:
-            vocabularies = {name: bytes(data) for name, data in _under(txn, "vocabulary/")}
+            vocabularies = {name: bytes(data) for name, data in chunks.under(txn, "vocabulary/")}
             return Recipe(self.profile, vocabularies, bytes(txn.get(b"settings") or b""))
 
     def version(self) -> int:
@@ -100,12 +101,14 @@ class Library:
 
     def references(self) -> list[Reference]:
         with self._reading() as txn:
-            found = [Reference.from_json(bytes(text)) for _, text in _under(txn, "reference/")]
+            found = [
+                Reference.from_json(bytes(text)) for _, text in chunks.under(txn, "reference/")
+            ]
         return sorted(found, key=lambda reference: reference.id)
 
     def count(self) -> int:
         with self._reading() as txn:
-            return sum(1 for _ in _under(txn, "id/"))
+            return sum(1 for _ in chunks.under(txn, "id/"))
 
     def get(self, reference_id: str) -> Reference | None:
         with self._reading() as txn:
@@ -122,8 +125,7 @@ class Library:
 
     def chunk(self, number: int, kind: str, position: int) -> bytes | None:
         with self._reading() as txn:
-            data = txn.get(_chunk_key(number, kind, position))
-            return None if data is None else bytes(data)
+            return chunks.read(txn, number, kind, position)
 
     def still(self, reference_id: str, reference_s: float) -> Array | None:
         """The reference's picture at this time, as BGR."""
@@ -173,9 +175,7 @@ class Library:
         with self._writing() as txn:
             old = _require(txn, reference_id)
             from_s = max(part.content.seconds - keep_s, old.from_s)
-            for position in range(int(old.from_s / CHUNK_S), int(from_s / CHUNK_S)):
-                for kind in ("picture", "sound"):
-                    txn.delete(_chunk_key(old.number, kind, position))
+            chunks.forget(txn, old.number, range(int(old.from_s / CHUNK_S), int(from_s / CHUNK_S)))
             self._write(txn, dataclasses.replace(old, from_s=from_s, **vars(part.content)), part)
         self._tidy(part)
 
@@ -203,12 +203,9 @@ class Library:
         with self._reading() as txn:
             reference = _require(txn, reference_id)
             tables = {n: Table(txn, n).postings_of(reference.number) for n in _table_names(txn)}
-            chunks: dict[str, dict[int, bytes]] = {}
-            for name, data in _under(txn, f"chunk/{reference.number}/"):
-                kind, position = name.split("/")
-                chunks.setdefault(kind, {})[int(position)] = bytes(data)
+            stored = chunks.read_all(txn, reference.number)
         content = Content(**{f.name: getattr(reference, f.name) for f in fields(Content)})
-        return Record(content, self.recipe_digest, {n: t for n, t in tables.items() if t}, chunks)
+        return Record(content, self.recipe_digest, {n: t for n, t in tables.items() if t}, stored)
 
     def backup(self, folder: str | os.PathLike[str]) -> None:
         """A consistent copy, without the free space, while others read and write."""
@@ -226,9 +223,8 @@ class Library:
         if record.recipe_digest != self.recipe_digest:
             raise InputError(f"{reference.id!r} was made with another profile or vocabulary")
         _put(txn, reference)
-        for kind, chunks in record.chunks.items():
-            for position, data in chunks.items():
-                txn.put(_chunk_key(reference.number, kind, position), data)
+        for kind, parts in record.chunks.items():
+            chunks.write(txn, reference.number, kind, parts)
         for name, postings in record.tables.items():
             Table(txn, name).append(reference.number, postings)
 
@@ -260,21 +256,8 @@ def _initialise(environment: lmdb.Environment, recipe: Recipe) -> None:
                 txn.put(f"vocabulary/{name}".encode(), data)
 
 
-def _under(txn: lmdb.Transaction, prefix: str) -> Iterator[tuple[str, bytes | memoryview]]:
-    """The rest of each key that starts with the prefix, and its value."""
-    cursor, start = txn.cursor(), prefix.encode()
-    found = cursor.set_range(start)
-    while found and (key := bytes(cursor.key())).startswith(start):
-        yield key[len(start) :].decode(), cursor.value()
-        found = cursor.next()
-
-
 def _table_names(txn: lmdb.Transaction) -> list[str]:
-    return [name for name, _ in _under(txn, "table/")]
-
-
-def _chunk_key(number: int, kind: str, position: int) -> bytes:
-    return f"chunk/{number}/{kind}/{position:08}".encode()
+    return [name for name, _ in chunks.under(txn, "table/")]
 
 
 def _put(txn: lmdb.Transaction, reference: Reference) -> None:
@@ -305,8 +288,6 @@ def _horizon_ms(txn: lmdb.Transaction, numbers: Array) -> Array:
 def _remove(txn: lmdb.Transaction, reference: Reference) -> None:
     txn.delete(f"id/{reference.id}".encode())
     txn.delete(b"reference/%d" % reference.number)
-    prefix = f"chunk/{reference.number}/"
-    for name in [name for name, _ in _under(txn, prefix)]:
-        txn.delete(f"{prefix}{name}".encode())
+    chunks.delete(txn, reference.number)
     for name in _table_names(txn):
         Table(txn, name).purge(lambda numbers: _horizon_ms(txn, numbers))

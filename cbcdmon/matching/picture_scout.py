@@ -21,12 +21,12 @@ from cbcdmon.media.pictures import Picture
 # Postings read for one picture. Raising it finds fainter copies in a large library, for CPU.
 ORB_BUDGET = 350_000
 DCT_BUDGET = 30_000
-SIGNATURE_BITS = 15  # raising it admits more true matches, and many more false ones
+SIGNATURE_BITS = 16  # raising it admits more true matches, and many more false ones
 DCT_BITS = 12
 FEWEST_POINTS = 4
 FEWEST_DCT_TABLES = 2
 MOST_LEADS = 32
-USUAL_LEADS = 6  # further references are leads only if they do half as well as the best
+USUAL_LEADS = 4  # further references are leads only if they do half as well as the best
 MOST_MATCHES = 150
 WIDEST_SPAN_S = 12.0  # each side of the best moment
 

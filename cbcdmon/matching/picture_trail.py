@@ -26,7 +26,7 @@ LEAST_AGREEMENT = 0.2
 CHANCE_MOTION = 0.28  # what the same scene reaches at another time
 ENOUGH_PROOF = 0.28  # seconds times correlation over that; lowering it risks false alarms
 FORGIVENESS = 0.1
-PATIENCE_S = 0.4  # raising it decodes more past each edge
+PATIENCE_S = 0.27  # raising it decodes more past each edge
 LONGEST_LAPSE_S = 4.5  # a later scouted picture can still revive the trail
 
 
@@ -101,7 +101,7 @@ class PictureTrail(Trail):
             inner_s = edge.examined_s
             room_s = min(sign * (bound_s - inner_s), sign * (limit_s - inner_s) + 0.4 / FPS)
             # Going forward, short steps stop the decoder soon after the edge.
-            outer_s = inner_s + sign * min(room_s, STEP_S if sign < 0 else 0.6)
+            outer_s = inner_s + sign * min(room_s, STEP_S if sign < 0 else 0.4)
             if room_s < 0.5 / FPS or not self._compare(edge, *sorted((inner_s, outer_s))):
                 return
 
