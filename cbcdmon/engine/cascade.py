@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from cbcdmon.engine.picture_suspects import STRONG_VOTES, PictureSuspects
-from cbcdmon.findings import Finding, Rejection
+from cbcdmon.findings import Finding, Rejection, Track
 from cbcdmon.library.catalogue import Reference
 from cbcdmon.matching import picture_scout, sound_trail
 from cbcdmon.matching.arbiter import Arbiter
@@ -13,12 +13,13 @@ from cbcdmon.matching.originals import Originals
 from cbcdmon.matching.picture_scout import PictureQuery
 from cbcdmon.matching.picture_trail import PictureTrail, Seen
 from cbcdmon.matching.sound_scout import SoundQuery, SoundScout
-from cbcdmon.matching.sound_trail import Heard, SoundTrail
+from cbcdmon.matching.sound_trail import Heard
 from cbcdmon.matching.trail import Trail
 from cbcdmon.matching.votes import FrameMatches, PictureLead, SoundLead
 
 WEAK_LEADS = 1  # tried for each picture, at about 4 ms each
 KEPT_MATCHES = 64
+MOST_AHEAD_S = 40.0  # how long a stream may wait for a live reference to catch up
 # The other track of a copy is looked for at this many chances in a row, then at every eighth.
 EAGER_SEARCHES = {"picture": 2, "sound": 4}
 
@@ -41,9 +42,9 @@ class Cascade:
         self._rejections = rejections
         self._refused: deque[tuple[int, float, float]] = deque(maxlen=32)
 
-    def see(self, query: PictureQuery | None) -> None:
+    def see(self, query: PictureQuery | None, now_s: float) -> None:
         """A picture has been scouted. A blank one comes without a query."""
-        self._advance(PictureTrail)
+        self._advance("picture", now_s)
         if query:
             self.look_up_picture(query)
 
@@ -69,7 +70,7 @@ class Cascade:
                 self.suspects.consider(sighting, lead.span_s)
 
     def hear(self, heard: Heard, query: SoundQuery) -> None:
-        self._advance(SoundTrail)
+        self._advance("sound", query.stream_s)
         self.look_up_sound(heard, query, self._sound_scout)
         for hypothesis in list(self.arbiter.open):
             if self._wants(hypothesis, "sound"):
@@ -98,21 +99,19 @@ class Cascade:
             self._adopt(trail)
         if final_reason:
             for hypothesis in self.arbiter.open:
-                for open_trail in hypothesis.trails:
-                    if isinstance(open_trail, PictureTrail) and open_trail.alive:
-                        open_trail.walk(open_trail.end, now_s + 1)
-                    open_trail.alive = False
+                for unfinished in hypothesis.trails:
+                    unfinished.finish(now_s)
         return self.arbiter.decide(now_s, final_reason)
 
-    def _advance(self, kind: type[PictureTrail] | type[SoundTrail]) -> None:
+    def _advance(self, track: Track, now_s: float) -> None:
         for hypothesis in self.arbiter.open:
             # A reference may be edited or removed, and a live one grows.
             reference = self._library.by_number(hypothesis.reference.number)
             hypothesis.reference = reference or hypothesis.reference
             for trail in hypothesis.trails:
                 trail.reference = hypothesis.reference
-                trail.alive &= reference is not None
-                if isinstance(trail, kind) and trail.alive:
+                trail.alive &= reference is not None and now_s < trail.limit_s + MOST_AHEAD_S
+                if trail.track == track and trail.alive:
                     trail.advance()
 
     def _observe(self, matches: list[FrameMatches]) -> None:
@@ -131,16 +130,16 @@ class Cascade:
             hypothesis.observe(match)
         self.arbiter.admit(hypothesis)
 
-    def _wants(self, hypothesis: Hypothesis, track: str) -> bool:
+    def _wants(self, hypothesis: Hypothesis, track: Track) -> bool:
         """Whether it is time to look for this track beside the hypothesis's other one."""
-        for missing in hypothesis.reference.tracks:
-            present = any(trail.alive for trail in hypothesis.of(missing))
-            going = any(trail.alive and trail.end.doubt_s < 0.3 for trail in hypothesis.trails)
-            if missing == track and going and not present and hypothesis.proof > 0.5:
-                hypothesis.searches[missing] += 1
-                count = hypothesis.searches[missing]
-                return count <= EAGER_SEARCHES[missing] or count % 8 == 0
-        return False
+        if track not in hypothesis.reference.tracks or any(t.alive for t in hypothesis.of(track)):
+            return False
+        going = any(trail.alive and trail.end.doubt_s < 0.3 for trail in hypothesis.trails)
+        if not going or hypothesis.proof < 0.5:
+            return False
+        hypothesis.searches[track] += 1
+        count = hypothesis.searches[track]
+        return count <= EAGER_SEARCHES[track] or count % 8 == 0
 
     def _seek_pictures(self, query: PictureQuery, leads: list[PictureLead]) -> None:
         best: dict[int, float] = {}
@@ -148,7 +147,9 @@ class Cascade:
             reference, standing = hypothesis.reference, hypothesis.standing
             if standing < 0.85 * best.setdefault(reference.number, standing):
                 continue
-            if self._wants(hypothesis, "picture"):
+            if query.picture.stream_s < hypothesis.newest.limit_s and self._wants(
+                hypothesis, "picture"
+            ):
                 placements = [lead.placement for lead in leads if lead.number == reference.number]
                 placements = placements[:1] + query.usual(any(p.mirrored for p in placements[:1]))
                 sound = hypothesis.newest.alignment

@@ -19,18 +19,19 @@ __all__ = ["Effort", "Engine"]
 
 
 class Engine:
-    """`now` maps stream seconds to UTC, for references that expire."""
+    """`now` maps stream seconds to UTC, for references that expire. `live` holds feeds."""
 
     def __init__(
         self,
         library: Library,
         stream_id: str,
         now: Callable[[float], datetime | None] = lambda _: None,
+        live: Library | None = None,
     ) -> None:
         self.buffer = PacketBuffer()
         self.effort = Effort.FULL
-        self._library = library
-        self._watcher: Watcher = make_watcher(library, self.buffer)
+        self._libraries = [library, live] if live else [library]
+        self._watcher: Watcher = make_watcher(library, self.buffer, live)
         self._gate = Gate(stream_id, self._policy_of, now)
 
     @property
@@ -58,5 +59,5 @@ class Engine:
         return self._gate.filter(self._watcher.finish(reason))
 
     def _policy_of(self, reference_id: str) -> Policy:
-        reference = self._library.get(reference_id)
-        return reference.policy if reference else Policy()
+        found = (library.get(reference_id) for library in self._libraries)
+        return next((reference.policy for reference in found if reference), Policy())

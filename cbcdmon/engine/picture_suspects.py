@@ -1,6 +1,6 @@
 """Decides which picture leads are worth decoding for, and tries them until they are proven."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cbcdmon.findings import Rejection
 from cbcdmon.fingerprint.proxy import FPS
@@ -103,6 +103,8 @@ class PictureSuspects:
             if now_s < suspect.due_s and not last:
                 continue
             at_s = suspect.sighting.picture.stream_s
+            if reference := self._originals.library.by_number(number):  # a live one grows
+                suspect.sighting = replace(suspect.sighting, reference=reference)
             end_s = min(now_s + 0.1, at_s + 2 * LOOK_BACK_S)
             if trail := self._try(suspect, at_s if suspect.due_s == at_s and not last else end_s):
                 trails.append(trail)

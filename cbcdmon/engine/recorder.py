@@ -59,6 +59,10 @@ class Recorder:
         return min((count for count in self._written.values() if count), default=0) * CHUNK_S
 
     @property
+    def latest(self) -> Frame | None:
+        return self._held
+
+    @property
     def frames_decoded(self) -> int:
         return self._pictures.frames_decoded + self._sounds.frames_decoded
 

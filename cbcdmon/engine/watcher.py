@@ -5,6 +5,7 @@ import itertools
 from typing import Protocol
 
 from cbcdmon.engine.cascade import Cascade
+from cbcdmon.engine.live_cascade import LiveCascade
 from cbcdmon.engine.senses import Ears, scout_picture
 from cbcdmon.findings import Finding, Rejection
 from cbcdmon.fingerprint.words import Vocabulary
@@ -42,13 +43,21 @@ class Watcher(Protocol):
 
 class CascadeWatcher:
     def __init__(
-        self, library: Library, buffer: PacketBuffer, rejections: list[Rejection] | None = None
+        self,
+        library: Library,
+        buffer: PacketBuffer,
+        live: Library | None = None,
+        rejections: list[Rejection] | None = None,
     ) -> None:
         self._buffer = buffer
         self._vocabulary = Vocabulary.from_bytes(library.recipe.vocabularies["orb"])
         self._seen = Seen(PictureReader(buffer))
         self._ears: Ears | None = None
-        self.cascade = Cascade(Originals(library), self._seen, itertools.count(1), rejections)
+        numbers = itertools.count(1)
+        self.cascade = Cascade(Originals(library), self._seen, numbers, rejections)
+        self._cascades = [self.cascade]
+        if live:
+            self._cascades.append(LiveCascade(Originals(live), self._seen, numbers))
         self._due_s = float("inf")
 
     @property
@@ -69,24 +78,29 @@ class CascadeWatcher:
         else:
             picture, telling = scout_picture(self._seen, packet)
             if picture:
-                self.cascade.see(describe(picture, self._vocabulary) if telling else None)
+                query = describe(picture, self._vocabulary) if telling else None
+                for cascade in self._cascades:
+                    cascade.see(query, picture.stream_s)
             news = picture is not None or self._buffer.newest_s >= self._due_s
-        if not news:
-            return []
-        findings = self.cascade.decide(self._buffer.newest_s)
-        self._due_s = self.cascade.suspects.due_s
-        return findings
+        return self._decide(None) if news else []
 
     def finish(self, reason: str) -> list[Finding]:
         self._seen.reader.flush()
         if self._ears:
             self._ears.flush()
             self._listen(self._ears, last=True)
-        return self.cascade.decide(self._buffer.newest_s, reason)
+        return self._decide(reason)
+
+    def _decide(self, final_reason: str | None) -> list[Finding]:
+        now_s = self._buffer.newest_s
+        findings = [found for c in self._cascades for found in c.decide(now_s, final_reason)]
+        self._due_s = min(cascade.suspects.due_s for cascade in self._cascades)
+        return findings
 
     def _listen(self, ears: Ears, last: bool = False) -> bool:
         news = False
         while query := ears.next_block(last):
-            self.cascade.hear(ears.heard, query)
+            for cascade in self._cascades:
+                cascade.hear(ears.heard, query)
             news = True
         return news

@@ -56,7 +56,7 @@ def write(txn: lmdb.Transaction, number: int, kind: str, chunks: Mapping[int, by
 def forget(txn: lmdb.Transaction, number: int, positions: range) -> None:
     """Delete the groups that end within this range."""
     for group in range(positions.start // GROUP, positions.stop // GROUP):
-        for kind in ("picture", "sound"):
+        for kind in ("picture", "sound", "fresh"):
             txn.delete(_key(number, kind, group))
 
 

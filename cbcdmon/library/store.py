@@ -128,7 +128,7 @@ class Library:
             return chunks.read(txn, number, kind, position)
 
     def still(self, reference_id: str, reference_s: float) -> Array | None:
-        """The reference's picture at this time, as BGR."""
+        """The reference's picture at this time, as BGR. Of a feed, its latest connection's."""
         if not (reference := self.get(reference_id)):
             return None
         frame = max(int(min(reference_s + 0.02, reference.seconds - 0.04) * proxy.FPS), 0)
@@ -154,7 +154,7 @@ class Library:
                 return False
             if old and not replace:
                 raise InputError(f"the id {reference_id!r} holds other content: use --replace")
-            if old:
+            if old and epoch is None:  # a feed's earlier connections stay until they are discarded
                 _remove(txn, old)
             reference = Reference(
                 id=reference_id,
@@ -198,6 +198,12 @@ class Library:
             if reference := _by_id(txn, reference_id):
                 _remove(txn, reference)
         return reference is not None
+
+    def discard(self, number: int) -> None:
+        """Remove one connection of a live feed."""
+        with self._writing() as txn:
+            if reference := _by_number(txn, number):
+                _remove(txn, reference)
 
     def export(self, reference_id: str) -> Record:
         with self._reading() as txn:
@@ -286,7 +292,8 @@ def _horizon_ms(txn: lmdb.Transaction, numbers: Array) -> Array:
 
 
 def _remove(txn: lmdb.Transaction, reference: Reference) -> None:
-    txn.delete(f"id/{reference.id}".encode())
+    if _by_id(txn, reference.id) == reference:
+        txn.delete(f"id/{reference.id}".encode())
     txn.delete(b"reference/%d" % reference.number)
     chunks.delete(txn, reference.number)
     for name in _table_names(txn):

@@ -77,7 +77,6 @@ class PictureTrail(Trail):
         self._fix_start()
 
     def advance(self) -> None:
-        """Take in the pictures scouted since the last call."""
         live = self.reference.epoch is not None
         for picture in self._seen.scouted:
             if not self.alive or (live and picture.stream_s > self.limit_s - 0.3):
@@ -92,6 +91,11 @@ class PictureTrail(Trail):
                 self.alive = picture.stream_s - self.end.stream_s < lapse_s
                 self.alive &= picture.stream_s < self.limit_s
         self._fix_start()
+
+    def finish(self, now_s: float) -> None:
+        if self.alive:
+            self.walk(self.end, now_s + 1)
+        super().finish(now_s)
 
     def walk(self, edge: Edge, bound_s: float) -> None:
         """Push an edge frame by frame, until it meets disagreement or the bound."""

@@ -148,7 +148,6 @@ class SoundTrail(Trail):
         self._fix_start()
 
     def advance(self) -> None:
-        """Compare what has been heard since the last call."""
         while self.alive and self._compare(self.end, min(self._heard.newest_s, self.limit_s)):
             self.alive = self._hopeful(self.end)
         if self.reference.epoch is None and self._heard.newest_s >= self.limit_s:

@@ -52,6 +52,14 @@ class Trail:
         """The stream time at which the reference runs out, for now if it is live."""
         return self.alignment.stream_s(self.reference.seconds)
 
+    def advance(self) -> None:
+        """Take in what the stream has brought since the last call."""
+        raise NotImplementedError
+
+    def finish(self, now_s: float) -> None:
+        """The stream has ended."""
+        self.alive = False
+
     def yield_to(self, later: "Trail") -> None:
         """End where a later trail starts, if that fits the stream clearly better from there on.
 
