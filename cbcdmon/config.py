@@ -5,6 +5,7 @@ import ipaddress
 import os
 import socket
 import tomllib
+import unicodedata
 import zlib
 from collections import Counter
 from dataclasses import dataclass
@@ -85,6 +86,7 @@ def _network_url(url: str) -> str:
 
 
 def _name(name: str) -> str:
+    name = unicodedata.normalize("NFC", name)  # macOS writes an accent as a character of its own.
     if not name[0].isalnum() or not all(c.isalnum() or c in " ._+-" for c in name):
         raise ValueError("use letters, digits, spaces and . _ + -, starting with a letter or digit")
     return name

@@ -84,7 +84,10 @@ class StreamRunner:
         retry_s = FIRST_RETRY_S
         while not self._stopping.is_set():
             began_s = time.monotonic()
-            await self._connect()
+            try:
+                await self._connect()
+            except Exception:  # Such as a failing disk. The stream must still be tried again.
+                self._log.exception("cannot record the end of a connection")
             lasted_s = time.monotonic() - began_s
             retry_s = FIRST_RETRY_S if lasted_s > HEALTHY_S else retry_s
             retry_s = min(retry_s, self._around.max_retry_s())

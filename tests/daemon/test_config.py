@@ -79,6 +79,10 @@ def test_a_file_as_windows_saves_it_loads_like_a_clean_one(tmp_path):
     assert config.streams[0].password == "s3cret"
 
 
+def test_an_id_is_the_same_however_its_accents_are_written(tmp_path):
+    assert load(tmp_path, STREAM.replace("one", "Te\u0301le\u0301")).streams[0].id == "Télé"
+
+
 def test_another_encoding_is_refused_with_the_fix(tmp_path):
     (tmp_path / "c.toml").write_text('library = "x"', encoding="utf-16")
     with pytest.raises(UsageError, match="save it as UTF-8"):
