@@ -9,10 +9,9 @@ import random
 import resource
 import statistics
 import tempfile
-import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing
-from itertools import cycle
 from pathlib import Path
 
 import httpx
@@ -104,32 +103,30 @@ def time_report(config: Path, *arguments: object) -> None:
     print(f"{wall_s:6.2f} s, {cpu_s:6.2f} s CPU, {rows} rows  report", *arguments)
 
 
+def browse(url: str, paths: tuple[str, ...], until: float) -> int:
+    """Asks without pause, and counts the answers."""
+    count = 0
+    with httpx.Client(base_url=f"{url}/api/v1/", timeout=300, trust_env=False) as client:
+        while time.time() < until:
+            client.get(paths[count % len(paths)]).raise_for_status()
+            count += 1
+    return count
+
+
 def time_alerts(daemon: Daemon, seconds: float, clients: int) -> None:
     """From the worker's deciding on an event to its arrival on the daemon's standard output."""
-    stop, answered, delays_s = threading.Event(), [], []
-
-    def browse(paths: tuple[str, ...]) -> None:
-        with httpx.Client(base_url=f"{daemon.url}/api/v1/", timeout=120, trust_env=False) as client:
-            for path in cycle(paths):
-                if stop.is_set():
-                    return
-                answered.append(client.get(path).raise_for_status().status_code)
-
     work = [(f"reports/as-run?{DAY}",), *[(*PAGES, "streams/live0/picture")] * clients][:clients]
-    threads = [threading.Thread(target=browse, args=(paths,)) for paths in work]
-    for thread in threads:
-        thread.start()
-    seen, deadline_s = len(daemon.output), time.monotonic() + seconds
-    while time.monotonic() < deadline_s:
-        for line in daemon.output[seen:]:
-            delays_s.append(time.time() - events.to_unix(json.loads(line)["emitted_at"]))
-            seen += 1
-        time.sleep(0.002)
-    stop.set()
-    for thread in threads:
-        thread.join()
+    until, seen, delays_s = time.time() + seconds, len(daemon.output), []
+    with ProcessPoolExecutor(CLIENTS) as pool:
+        answers = [pool.submit(browse, daemon.url, paths, until) for paths in work]
+        while time.time() < until:
+            for line in daemon.output[seen:]:
+                delays_s.append(time.time() - events.to_unix(json.loads(line)["emitted_at"]))
+                seen += 1
+            time.sleep(0.002)
+    requests = sum(answer.result() for answer in answers)
     print(
-        f"{clients} clients, {len(answered)} requests, {len(delays_s)} alerts: median "
+        f"{clients} clients, {requests} requests, {len(delays_s)} alerts: median "
         f"{statistics.median(delays_s) * 1000:.0f} ms, worst {max(delays_s) * 1000:.0f} ms"
     )
 

@@ -16,7 +16,7 @@ MAX_BYTES = 20_000_000
 HEADER_SEARCH_ROWS = 50
 SEPARATORS = ",;\t|"
 TOTAL = re.compile(r"(grand |sub-?)?totals?( [^.]*)?:?", re.IGNORECASE)
-# What `writing.safe_cell` puts before a formula, so that our exports read back unchanged.
+# What `writing.safe_cells` puts before a formula, so that our exports read back unchanged.
 FORMULA_GUARD = re.compile(r"^'(?=[=+\-@])")
 
 

@@ -6,19 +6,21 @@ from typing import TextIO
 
 Cell = str | float | None
 
-FORMULA_STARTS = frozenset("=+-@\t\r\n")
+# Spreadsheets skip white space before a formula.
+FORMULA_STARTS = frozenset("=+-@\t\r\n ")
 
 
-def safe_cell(cell: Cell) -> Cell:
-    """A leading apostrophe makes a spreadsheet take the cell as text. Numbers need none."""
-    if isinstance(cell, str) and (cell[:1] in FORMULA_STARTS or cell.lstrip()[:1] == "="):
-        return "'" + cell
-    return cell
+def safe_cells(cells: Iterable[Cell]) -> list[Cell]:
+    """A leading apostrophe makes a spreadsheet take a cell as text. Numbers need none."""
+    return [
+        "'" + cell if type(cell) is str and cell and cell[0] in FORMULA_STARTS else cell
+        for cell in cells
+    ]
 
 
-def write_table(out: TextIO, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+def write_table(out: TextIO, header: Sequence[str], rows: Iterable[Iterable[Cell]]) -> None:
     # Text is always quoted: where the list separator is a semicolon, an unquoted "a;=1+1"
     # would open as two cells, the second a formula.
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
-    csv.writer(out).writerow(map(safe_cell, header))
-    writer.writerows(map(safe_cell, row) for row in rows)
+    csv.writer(out).writerow(safe_cells(header))
+    writer.writerows(map(safe_cells, rows))

@@ -16,8 +16,9 @@ from cbcdmon.daemon.reports.coverage import Blind, blind_periods, first_record, 
 from cbcdmon.daemon.reports.window import Window
 from cbcdmon.events import format_unix
 
-MAX_LANES = 100
 MAX_PER_LANE = 2000
+# A page of the timeline takes no more lanes once it has about this much JSON.
+FULL_PAGE_BYTES = 1_000_000
 DAY_S = 86_400
 # SQLite builds this JSON without the interpreter's lock, so a full timeline delays no alert.
 LANE_QUERY = """
@@ -93,17 +94,18 @@ async def read_timeline(desk: AtDesk, window: Period, page: Page) -> Response:
     current = [status.id for status in desk.supervisor.streams()]
     end = time.time() if window.end == Window.end else window.end
     window = replace(window, start=window.start or end - DAY_S, end=end)
-    limit = min(page.limit, MAX_LANES)
 
     def draw(database: sqlite3.Connection) -> str:
         streams = [name for name in streams_in(database, window, current) if name > page.cursor]
-        lanes = ",".join(_lane(database, stream, window) for stream in streams[:limit])
+        lanes: list[str] = []
+        while streams[len(lanes) : page.limit] and sum(map(len, lanes)) < FULL_PAGE_BYTES:
+            lanes.append(_lane(database, streams[len(lanes)], window))
         head = {
             "started_at": format_unix(window.start),
             "ended_at": format_unix(window.end),
-            "next": streams[limit - 1] if streams[limit:] else None,
+            "next": streams[len(lanes) - 1] if streams[len(lanes) :] else None,
         }
-        return _with_raw(head, "items", f"[{lanes}]")
+        return _with_raw(head, "items", f"[{','.join(lanes)}]")
 
     return json_response(await desk.read(draw))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
@@ -15,6 +16,9 @@ from cbcdmon.errors import UsageError
 
 MAX_CONNECTIONS = 256
 SHUTDOWN_S = 1
+# How long the event loop waits for a request's thread to give up the interpreter. Journaling an
+# alert waits like this a dozen times, and the default is five times as long.
+SWITCH_INTERVAL_S = 0.001
 
 
 class _Server(uvicorn.Server):
@@ -27,6 +31,7 @@ class _Server(uvicorn.Server):
 @asynccontextmanager
 async def serving(config: Config, supervisor: Supervisor) -> AsyncIterator[int]:
     """Yields the port, which the configuration may leave to the system."""
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
     with _listen(config.http) as listener:
         desk = Desk(config, supervisor)
         settings = uvicorn.Config(

@@ -3,7 +3,7 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from pydantic_core import from_json
 
 from cbcdmon.daemon.reports.coverage import Span, blind_periods, seconds_within, union
 from cbcdmon.daemon.reports.window import Window
-from cbcdmon.events import Event
+from cbcdmon.events import INTERRUPTIONS, Event
 
 COMPLETE, CLIPPED, EDITED, ON_AIR = "complete", "clipped", "edited", "on air"
 # A copy of a live feed, which has no whole to be compared with.
@@ -28,8 +28,8 @@ JUMP_S = 1.0
 # Parts of an edited airing follow one another within this.
 BACK_TO_BACK_S = 3.0
 # Detections are read a stretch at a time, which bounds memory, with a margin for edits.
-STRETCH_S = 6 * 3600.0
-MARGIN_S = 600.0
+STRETCH_S = 3 * 3600.0
+MARGIN_S = 300.0
 # How far from a stretch its airings' blind time is looked for.
 DAY_S = 86_400.0
 
@@ -44,8 +44,7 @@ class Part(NamedTuple):
     event: Event
 
 
-@dataclass(frozen=True, slots=True)
-class Airing:
+class Airing(NamedTuple):
     """`event` is that of its longest part. `blind_s` is how much of its due time was unwatched."""
 
     id: str
@@ -87,16 +86,17 @@ def _next_start(database: sqlite3.Connection, window: Window) -> float | None:
 
 def _airings_in(database: sqlite3.Connection, window: Window) -> list[Airing]:
     wide = _widened(window, MARGIN_S)
-    tied = _read(database, wide)
+    tied = _read(database, *wide.conditions())
     # An edited film reaches further than the margin, and must be joined alike from either side.
-    for stream, reference, seconds in {
-        (event["stream"], event["reference"], event["reference_seconds"])
-        for event in (parts[0].event for parts in tied.values())
-        if event["reference_seconds"] > MARGIN_S / 2 and "delay_seconds" not in event
-    }:
-        film = replace(window, stream=stream, reference=reference)
-        tied |= _read(database, _widened(film, 2 * seconds))
-    groups = _join_edits(sorted(parts, key=_order) for parts in tied.values())
+    firsts = (parts[0].event for parts in tied.values())
+    films = {(e["stream"], e["reference"], e["reference_seconds"]) for e in firsts if _is_film(e)}
+    for stream, reference, seconds in films:
+        film = _widened(replace(window, stream=stream, reference=reference), 2 * seconds)
+        tied |= _read(database, *film.conditions())
+    for airing, parts in list(tied.items()):
+        if len(parts) > 1 or _is_film(parts[0].event) or _is_live(parts[0].event):
+            tied |= _read(database, "airing = :airing", {"airing": airing})
+    groups = _join_edits(tied.values())
 
     @cache
     def blind(stream: str) -> list[Span]:
@@ -115,13 +115,22 @@ def _widened(window: Window, margin_s: float) -> Window:
     return replace(window, start=window.start - margin_s, end=window.end + margin_s)
 
 
-def _read(database: sqlite3.Connection, window: Window) -> dict[str, list[Part]]:
-    """All parts of the airings that have one in the window, by airing."""
-    conditions, values = window.conditions()
+def _is_live(event: Event) -> bool:
+    return "delay_seconds" in event
+
+
+def _is_film(event: Event) -> bool:
+    return event["reference_seconds"] > MARGIN_S / 2 and not _is_live(event)
+
+
+def _read(
+    database: sqlite3.Connection, conditions: str, values: dict[str, object]
+) -> dict[str, list[Part]]:
+    """Detections by airing, each airing's in order."""
     tied = defaultdict(list)
     for start, end, airing, is_open, text in database.execute(
         "SELECT started_at, ended_at, airing, open, event FROM detections"
-        f" WHERE airing IN (SELECT airing FROM detections WHERE {conditions})",
+        f" WHERE {conditions} ORDER BY started_at, detection",
         values,
     ):
         tied[airing].append(Part(start, end, airing, is_open, _parse(text)))
@@ -131,7 +140,7 @@ def _read(database: sqlite3.Connection, window: Window) -> dict[str, list[Part]]
 def _parse(text: str) -> Event:
     """Without the score history, which is most of an event and is in no report."""
     head, _, history = text.partition(',"score_history":[[')
-    event: Event = from_json(head + history.partition("]]")[2])
+    event: Event = from_json(head + history.partition("]]")[2], cache_strings="keys")
     return event
 
 
@@ -169,7 +178,7 @@ def _describe(parts: list[Part], blind: Sequence[Span]) -> Airing:
         coverage = min(sum(b - a for a, b in shown) / event["reference_seconds"], 1.0)
         tracks = sorted({track for part in parts for track in part.event["alterations"]["tracks"]})
     head_s, tail_s = shown[0][0], max(event["reference_seconds"] - shown[-1][1], 0)
-    if "delay_seconds" in event:
+    if _is_live(event):
         head_s = tail_s = 0
     return Airing(
         id=parts[0].airing,
@@ -192,11 +201,11 @@ def _describe(parts: list[Part], blind: Sequence[Span]) -> Airing:
 
 def _status(parts: Sequence[Part], event: Event, missing_s: float, tracks: Sequence[str]) -> str:
     seconds = event["reference_seconds"]
-    if any(part.is_open for part in parts):
+    if parts[-1].is_open:
         return ON_AIR
-    if "delay_seconds" in event:
+    if _is_live(event):
         return LIVE
-    if any(_is_edit(*pair) for pair in pairwise(parts)):
+    if len(parts) > 1 and any(_is_edit(*pair) for pair in pairwise(parts)):
         return EDITED
     if missing_s > min(max(MISSING_S, seconds * LONG_MISSING_SHARE), seconds * SHORT_MISSING_SHARE):
         return CLIPPED
@@ -206,7 +215,9 @@ def _status(parts: Sequence[Part], event: Event, missing_s: float, tracks: Seque
 
 
 def _is_edit(earlier: Part, later: Part) -> bool:
-    """Parts that the daemon tied are either side of an interruption, or two nodes' views."""
-    skipped_s = later.event["reference_start"] - earlier.event["reference_end"]
-    unseen_s = max(later.start - earlier.end, 0)
-    return earlier.airing != later.airing and (skipped_s - unseen_s > JUMP_S or skipped_s < -JUMP_S)
+    """Whether the alignment jumps. A new connection or node has its own clock, and proves none."""
+    before, after = earlier.event, later.event
+    if before.get("reason") in INTERRUPTIONS or before.get("epoch") != after.get("epoch"):
+        return False
+    skipped_s: float = after["reference_start"] - before["reference_end"]
+    return abs(skipped_s - (later.start - earlier.end)) > JUMP_S

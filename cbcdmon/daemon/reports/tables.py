@@ -1,11 +1,12 @@
 """The three reports as rows, for the command and the API alike."""
 
+import gc
 import json
-import pickle
+import marshal
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, tzinfo
 from itertools import islice
@@ -34,7 +35,7 @@ VERDICT_COLUMNS = (
     *("started_at", "ended_at", "seconds", "offset_seconds", "aired_reference", "aired_status"),
     *("coverage", "airing", "detection", "evidence", "evidence_sha256", "line"),
 )
-SPOOL_ROWS = 5000
+SPOOL_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -48,16 +49,16 @@ class Report:
     as_json: bool = False
 
     def write_as_run(self, out: TextIO) -> None:
-        with closing(open_reader(self.state)) as database:
+        with _reading(self.state) as database:
             rows = map(self._airing_row, airings(database, self.window))
             self._write(out, AS_RUN_COLUMNS, rows)
 
     def write_gaps(self, out: TextIO) -> None:
-        with closing(open_reader(self.state)) as database:
+        with _reading(self.state) as database:
             self._write(out, GAP_COLUMNS, self._gap_rows(database))
 
     def count_gaps(self) -> int:
-        with closing(open_reader(self.state)) as database:
+        with _reading(self.state) as database:
             return sum(1 for _ in self._gap_rows(database))
 
     def write_reconciliation(
@@ -73,7 +74,7 @@ class Report:
         bookings = read_bookings(sheet, self.zone, date_order)
         with Library.open(library_path) as library:
             references = library.references()
-        with closing(open_reader(self.state)) as database:
+        with _reading(self.state) as database:
             window = self._booked_days(bookings)
             verdicts = reconcile(database, bookings, window, references, self.streams, tolerance_s)
             self._write(out, VERDICT_COLUMNS, map(self._verdict_row, verdicts))
@@ -167,6 +168,17 @@ class Report:
         return None
 
 
+@contextmanager
+def _reading(state: Path) -> Iterator[sqlite3.Connection]:
+    """Parsed events hold no cycles, and searching them for some would take a third of the time."""
+    gc.disable()
+    try:
+        with closing(open_reader(state)) as database:
+            yield database
+    finally:
+        gc.enable()
+
+
 def _prefixed(prefix: str, values: Mapping[str, str]) -> Row:
     return {f"{prefix}.{key}": value for key, value in values.items()}
 
@@ -174,13 +186,12 @@ def _prefixed(prefix: str, values: Mapping[str, str]) -> Row:
 def _write_csv(out: TextIO, columns: Sequence[str], rows: Iterator[Row]) -> None:
     """Each metadata key is a column, so rows wait on disk until all keys are known."""
     keys: set[str] = set()
-    batches = 0
+    sizes = []
     with tempfile.TemporaryFile() as spool:
         while batch := list(islice(rows, SPOOL_ROWS)):
             keys.update(*batch)
-            pickle.dump(batch, spool)
-            batches += 1
+            sizes.append(spool.write(marshal.dumps(batch)))
         spool.seek(0)
         header = [*columns, *sorted(keys.difference(columns))]
-        spooled = (row for _ in range(batches) for row in pickle.load(spool))
-        write_table(out, header, (list(map(row.get, header)) for row in spooled))
+        spooled = (row for size in sizes for row in marshal.loads(spool.read(size)))
+        write_table(out, header, (map(row.get, header) for row in spooled))

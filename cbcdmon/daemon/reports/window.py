@@ -51,4 +51,4 @@ def parse_window(
 
 def local_time(unix_s: float, zone: tzinfo = UTC) -> str:
     """RFC 3339 with the zone's offset, which keeps the repeated hour of autumn unambiguous."""
-    return datetime.fromtimestamp(round(unix_s, 3), zone).isoformat(timespec="milliseconds")
+    return datetime.fromtimestamp(unix_s + 0.0005, zone).isoformat("T", "milliseconds")

@@ -26,7 +26,7 @@ export default async function timeline(page, { query, signal }) {
 
   await poll(signal, 15, async () => {
     const window = hours ? { from: iso(Date.now() - hours * 36e5), to: iso(Date.now()) } : { from: query.from, to: query.to };
-    const { items, next, started_at, ended_at } = await get(["timeline"], { ...window, timezone: zone, cursor: query.cursor, limit: LANES_PER_PAGE });
+    const { items, next, started_at, ended_at } = await loadLanes({ ...window, timezone: zone }, query.cursor);
     const scale = new Scale(started_at, ended_at);
     fill(period, `${dateTime(started_at)} to ${dateTime(ended_at)}`);
     const legend = h("div.legend", null, h("i.airing"), "airing", h("i.watched"), "watched", h("i.gap"), "not watched", h("i.before"), "before it was added", h("span", null, "Drag to zoom in; Back zooms out."));
@@ -34,6 +34,14 @@ export default async function timeline(page, { query, signal }) {
       next && h("div.buttons", null, choice("More channels", { ...query, cursor: next })));
     update(outages, items.flatMap((lane) => lane.gaps.filter(isOutage)), outageTable);
   });
+}
+
+/** The API cuts its pages short where lanes are crowded. */
+async function loadLanes(period, cursor, limit = LANES_PER_PAGE) {
+  const page = await get(["timeline"], { ...period, cursor, limit });
+  if (!page.next || page.items.length === limit) return page;
+  const rest = await loadLanes(period, page.next, limit - page.items.length);
+  return { ...rest, items: [...page.items, ...rest.items] };
 }
 
 class Scale {
