@@ -166,7 +166,7 @@ class Cascade:
                 return False
         return not any(
             trail.track == "sound"
-            and (trail.alive or lead.stream_s < trail.end.stream_s + 3.5)
+            and (trail.alive or lead.stream_s < trail.end.stream_s + 4.2)
             and abs(trail.alignment.reference_s(lead.stream_s) - lead.reference_s) < near_s
             for hypothesis in self.arbiter.open
             if hypothesis.reference.number == lead.number

@@ -48,15 +48,15 @@ class LiveCascade(Cascade):
         self.catch_up(now_s)
         if self._lengths_s or self.arbiter.open:
             super().see(query, now_s)
-            if query:
-                self._pictures.append((query, np.sort(query.words.keys, axis=None)))
+        if query:
+            self._pictures.append((query, np.sort(query.words.keys, axis=None)))
 
     def hear(self, heard: Heard, query: SoundQuery) -> None:
         self.catch_up(query.stream_s)
         if self._lengths_s or self.arbiter.open:
             super().hear(heard, query)
-            hashes, self._heard = query.hashes, heard
-            self._sounds.append((query, np.sort(hashes.pair_keys), np.sort(hashes.triple_keys)))
+        hashes, self._heard = query.hashes, heard
+        self._sounds.append((query, np.sort(hashes.pair_keys), np.sort(hashes.triple_keys)))
 
     def catch_up(self, now_s: float) -> None:
         """Look at what the feeds have gained since the last call."""
@@ -91,5 +91,5 @@ class LiveCascade(Cascade):
     def _see_again(self, fresh: dict[str, Array]) -> None:
         counts = np.array([_in_common(keys, fresh.get("orb")) for _, keys in self._pictures])
         for best in np.argsort(counts)[-PICTURES_AGAIN:].tolist():
-            if counts[best] >= max(FEWEST_WORDS, 1.2 * np.median(counts) if len(counts) > 4 else 0):
+            if counts[best] >= FEWEST_WORDS:
                 self.look_up_picture(self._pictures[best][0])

@@ -35,10 +35,6 @@ FREE_TRIES = 2
 LIKELY_MOTION = 0.45
 FORGET_S = 30.0
 LEAST_STRENGTH = 0.12
-# A conveyor belt or a gesture resembles itself at many offsets. So the motion's correlation and its
-# margin over other offsets must add up to this, unless the correlation is beyond doubt (a loop).
-DISTINCT = 1.22
-CERTAIN_MOTION = 0.85
 
 
 @dataclass
@@ -48,6 +44,21 @@ class _Suspect:
     due_s: float
     retries: int = RETRIES
     lost: bool = False
+
+
+def _around(span_s: tuple[float, float], sighting: Sighting) -> tuple[float, float]:
+    """Wide enough to hold the sighting, and rival offsets to measure a margin against."""
+    at_s = sighting.frame / FPS
+    return min(span_s[0], at_s - 1.0), max(span_s[1], at_s + 1.0)
+
+
+def _distinctness(motion: float, margin: float) -> float:
+    """1 or more where the motion cannot be the same scene's at another time.
+
+    A conveyor belt or a gesture resembles itself at many offsets. So a modest correlation needs a
+    wide margin over other offsets; only a high one, as in a loop, needs none.
+    """
+    return max(motion + 0.4 * margin + 0.1, motion / 0.85, min(margin / 0.78, motion / 0.33))
 
 
 class PictureSuspects:
@@ -83,8 +94,7 @@ class PictureSuspects:
         self._tries = {n: v for n, v in self._tries.items() if v[1] > stream_s - FORGET_S}
         tries = self._tries.get(number, (0, 0.0))[0] + 1
         self._tries[number] = (tries, stream_s)
-        at_s = sighting.frame / FPS
-        span_s = (min(span_s[0], at_s - 0.6), max(span_s[1], at_s + 0.6))
+        span_s = _around(span_s, sighting)
         if tries > FREE_TRIES and tries % 16 and tries != 4:
             earlier = [p for p in self._seen.scouted if p.stream_s < stream_s][-1:]
             frames = frames_between(sighting.reference, *span_s)[::2]
@@ -129,8 +139,8 @@ class PictureSuspects:
         trail = PictureTrail(self._seen, self._originals, sighting, timing)
         trail.walk(trail.end, end_s)
         trail.walk(trail.start, start_s)
-        if trail.motion < CERTAIN_MOTION and trail.motion + timing.margin < DISTINCT:
-            self._reject(sighting, "margin", trail.motion + timing.margin, DISTINCT)
+        if (distinctness := _distinctness(trail.motion, timing.margin)) < 1:
+            self._reject(sighting, "distinctness", distinctness, 1)
             return None
         if trail.proof < 1 or trail.seconds < 1.4:
             self._reject(sighting, "proof", trail.proof, 1)
@@ -150,9 +160,10 @@ class PictureSuspects:
             if found and found.texture > sighting.texture and abs(found.frame / FPS - at_s) > 0.5:
                 sighting = found
                 suspect.span_s = (found.frame / FPS - 2, found.frame / FPS + 2)
-        return (
-            untangle(self._originals, sighting, pictures) if sighting.texture < 0.95 else sighting
-        )
+        if sighting.texture < 0.95:
+            sighting = untangle(self._originals, sighting, pictures, far=suspect.lost)
+        suspect.span_s = _around(suspect.span_s, sighting)
+        return sighting
 
     def beside(
         self, reference: Reference, sound: Alignment, picture: Picture, placements: list[Placement]

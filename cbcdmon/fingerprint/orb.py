@@ -20,6 +20,7 @@ LEVEL_RATIO = 2 ** (1 / 3)
 LEVELS = 9
 RADIUS = 10  # larger patches tell more, and fit fewer insets
 EDGE = 4  # no points this close to the border
+LONGEST_BLOB = 8.0  # 4 is round. Raising it admits points on edges, which all look alike
 WEAKEST_BLOB = 0.01  # raising it loses dim pictures; lowering it indexes noise
 
 # Points per level. A stream is searched at larger sizes than are indexed, to find insets.
@@ -58,8 +59,8 @@ class Points:
 
 def _blobs(smooth: Array) -> tuple[Array, Array, Array]:
     """The local maxima of the Hessian's determinant: x, y and strength."""
-    strength: Array = cv2.Sobel(smooth, -1, 2, 0, ksize=1)
-    strength *= cv2.Sobel(smooth, -1, 0, 2, ksize=1)
+    across, down = cv2.Sobel(smooth, -1, 2, 0, ksize=1), cv2.Sobel(smooth, -1, 0, 2, ksize=1)
+    strength: Array = across * down
     twist = smooth[2:] - smooth[:-2]
     twist = twist[:, 2:] - twist[:, :-2]
     twist *= twist
@@ -69,6 +70,7 @@ def _blobs(smooth: Array) -> tuple[Array, Array, Array]:
     height, width = smooth.shape
     y, x = np.divmod(found, width)
     inside = (np.minimum(x, y) >= EDGE) & (x < width - EDGE) & (y < height - EDGE)
+    inside &= (across.take(found) + down.take(found)) ** 2 < LONGEST_BLOB * strength.take(found)
     return x[inside], y[inside], strength.take(found[inside])
 
 

@@ -116,7 +116,7 @@ class Table:
     def append(self, number: int, postings: Postings) -> None:
         if not len(postings.keys):
             return
-        order = postings.keys.argsort(kind="stable")
+        order = postings.keys.argsort()
         columns = {
             "reference": np.full(len(order), number, np.uint32),
             "reference_ms": postings.reference_ms,

@@ -8,7 +8,7 @@ ANCHORS = 60  # raising it steadies the speed, and follows a drifting clock more
 class Alignment:
     """A least-squares line through recent anchors, pulled towards the speed it started with.
 
-    `stiffness_s2` is the spread of anchors, in seconds squared, that halves that pull.
+    `stiffness_s2` weighs that pull against the anchors' spread. It fades as they grow apart.
     """
 
     def __init__(
@@ -27,9 +27,9 @@ class Alignment:
         self._reference_s = sum(references) / len(streams)
         spread = sum((s - mean_s) ** 2 for s in streams)
         together = sum((s - mean_s) * (r - self._reference_s) for s, r in self._anchors)
-        pull = self._stiffness_s2
-        self.speed = (together + pull * self._first_speed) / (spread + pull)
         self._span_s = max(streams) - min(streams)
+        pull = self._stiffness_s2 / (1 + (self._span_s / 2) ** 2)
+        self.speed = (together + pull * self._first_speed) / (spread + pull)
 
     def reference_s(self, stream_s: float) -> float:
         return self._reference_s + (stream_s - self._stream_s) * self.speed

@@ -88,7 +88,8 @@ class Arbiter:
                     rival.number = 0
             if leader in self.open:
                 findings += self._report(leader, explained, now_s, final_reason)
-        self.open = [h for h in self.open if h.number or not self._over(h, now_s)]
+        doubts = {h for leader in rivals if leader.number for h in _equals(leader, rivals[leader])}
+        self.open = [h for h in self.open if h.number or h in doubts or not self._over(h, now_s)]
         return findings
 
     def _trim(self) -> None:
@@ -115,10 +116,7 @@ class Arbiter:
         self, leader: Hypothesis, rivals: list[Hypothesis], now_s: float, final_reason: str | None
     ) -> list[Finding]:
         leader.remember_score()
-        bar = leader.standing - EQUAL_STANDING - 0.01 * min(leader.standing, 60)
-        equal = [
-            rival for rival in rivals if rival.standing - rival.coverage >= bar - leader.coverage
-        ]
+        equal = _equals(leader, rivals)
         running = [rival for rival in rivals if rival.alive and rival.end_s > leader.end_s - 2.5]
         findings = []
         if not leader.number:
@@ -140,6 +138,12 @@ class Arbiter:
     def _over(self, hypothesis: Hypothesis, now_s: float) -> bool:
         linger_s = FINISHED_LINGER_S if _finished(hypothesis) else LINGER_S
         return not hypothesis.alive and now_s > hypothesis.end_s + linger_s
+
+
+def _equals(leader: Hypothesis, rivals: list[Hypothesis]) -> list[Hypothesis]:
+    """The rivals that fit as well, however much of their references they cover."""
+    bar = leader.standing - leader.coverage - EQUAL_STANDING - 0.01 * min(leader.standing, 60)
+    return [rival for rival in rivals if rival.standing - rival.coverage >= bar]
 
 
 def _ids(leader: Hypothesis, rivals: list[Hypothesis]) -> tuple[str, ...]:

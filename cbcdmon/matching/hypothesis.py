@@ -14,7 +14,7 @@ SHORTEST_S = 1.4  # raising it delays alerts; lowering it reports shared stings
 TPM_WINDOW_S = 8.0
 AGREEING_TPM = 0.1  # a detector whose pyramid reaches this asserts the copy
 # Where two detectors assert a copy, verification needs only this share of the usual proof.
-SECONDED_PROOF = 0.75
+SECONDED_PROOF = 0.85
 MOST_TRAILS = 16
 HISTORY_POINTS = 120
 # Picture edges are exact. They stand unless the sound goes on for this much longer.
@@ -58,9 +58,13 @@ class Hypothesis:
         rivals = [t for t in self.of(trail.track) if _shared_s(t, trail) > 0.7 * trail.seconds]
         at_s = min(max(trail.start.stream_s, self.newest.end.stream_s), trail.end.stream_s)
         slip_s = abs(self.newest.alignment.reference_s(at_s) - trail.alignment.reference_s(at_s))
-        return slip_s <= (0.1 if rivals else LONGEST_SLIP_S)
+        # Music repeats within a slip, and each repeat is a rival rather than a continuation.
+        return slip_s <= (0.1 if rivals and trail.track == "sound" else LONGEST_SLIP_S)
 
     def add(self, trail: Trail) -> None:
+        for known in self.of(trail.track):
+            if _shared_s(known, trail) > trail.seconds - 0.3 and known.level > trail.level - 0.03:
+                return
         self.trails.append(trail)
         if len(self.trails) > MOST_TRAILS:  # the first and the latest hold the edges
             self.trails.remove(min(self.trails[2:], key=lambda t: (t.alive, t.end.stream_s)))
@@ -85,7 +89,8 @@ class Hypothesis:
 
     @property
     def proof(self) -> float:
-        return sum(max(trail.proof, 0) for trail in self.trails)
+        tracks = self.reference.tracks
+        return sum(max([0.0, *(trail.proof for trail in self.of(track))]) for track in tracks)
 
     @property
     def proven(self) -> bool:

@@ -87,17 +87,16 @@ def _by_words(library: Library, query: PictureQuery) -> list[PictureLead]:
     side = hits.reference.astype(np.int64) * 2 + query.points.mirrored[point]
     chunk = hits.reference_ms // int(CHUNK_S * 1000)
     bins, member = np.unique(side << 32 | chunk, return_inverse=True)
-    # A point that is found all through a reference says less about where in it we are.
-    _, same, repeats = np.unique(side << 32 | point, return_inverse=True, return_counts=True)
+    # A point that is found all over the library, or all through a reference, says less.
     _, twin, twins = np.unique(member << 32 | point, return_inverse=True, return_counts=True)
-    votes = np.bincount(member, repeats[same] ** -0.25 / twins[twin] ** 0.75)
+    votes = np.bincount(member, np.bincount(point)[point] ** -0.35 / twins[twin] ** 0.75)
     leads: list[PictureLead] = []
     tried: list[int] = []
     order = np.argsort(-votes)[: 20 * MOST_LEADS]
     for best in order.tolist():
         this = int(bins[best] >> 32)
-        enough = len(tried) >= USUAL_LEADS and votes[best] < votes[order[0]] / 2 + 5
-        if enough or len(tried) == MOST_LEADS or votes[best] < 2.2:
+        enough = len(tried) >= USUAL_LEADS and votes[best] < votes[order[0]] / 2 + 2
+        if enough or len(tried) == MOST_LEADS or votes[best] < 1.5:
             break
         if this not in tried:
             tried.append(this)

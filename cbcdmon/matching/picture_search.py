@@ -83,8 +83,13 @@ def locate(
     return Sighting(reference, picture, placement, int(frames[fits.argmax()]), float(fits.max()))
 
 
-def untangle(originals: Originals, sighting: Sighting, pictures: list[Picture]) -> Sighting:
-    """Where the camera moves, each nearby frame fits at a place of its own. Other pictures tell."""
+def untangle(
+    originals: Originals, sighting: Sighting, pictures: list[Picture], far: bool
+) -> Sighting:
+    """Where the camera moves, each nearby frame fits at a place of its own. Other pictures tell.
+
+    `far` looks a few seconds each way instead of most of one.
+    """
     reference, picture = sighting.reference, sighting.picture
     witnesses = pictures[:: max(len(pictures) // 6, 1)]
     later = np.array([round((other.stream_s - picture.stream_s) * FPS) for other in witnesses])
@@ -100,19 +105,22 @@ def untangle(originals: Originals, sighting: Sighting, pictures: list[Picture]) 
         return float((fits.clip(0) ** 2).sum()) + 2 * candidate.texture**2
 
     best, most = sighting, support(sighting)
-    for step in (-2, 2):
-        current = sighting
-        for frame in range(sighting.frame + step, sighting.frame + 8 * step, step):
+    for step in (-7, 7, -2, 2) if far else (-2, 2):
+        origin = current = sighting if abs(step) > 2 else best
+        for frame in range(origin.frame + step, origin.frame + 10 * step, step):
             if not 0 <= frame <= last:
                 break
             original = originals.pictures(reference, np.array([frame]))
             placement = current.placement.refined(picture.gray, original[0])
             texture = float(likeness(picture.gray, placement, look.detail(original))[0])
-            if texture < 0.8 * sighting.texture or placement.distance(current.placement) < 0.002:
+            if texture < (0.5 if abs(step) > 2 else 0.8) * origin.texture:
                 break
+            moved = placement.distance(current.placement) > 0.002
             current = Sighting(reference, picture, placement, frame, texture)
             if (found := support(current)) > most:
                 best, most = current, found
+            if not moved:
+                break
     return best
 
 
@@ -181,7 +189,7 @@ def synchronise(
             middle_s = float(weights @ times_s[rows] / weights.sum())
             reference_s = int(offsets[offset]) / FPS + middle_s * SPEEDS[speed]
             rival = totals[:, np.abs(offsets - offsets[offset]) > 2 * LAG].max(initial=0)
-            alignment = Alignment(at_s + middle_s, reference_s, SPEEDS[speed], stiffness_s2=3.0)
+            alignment = Alignment(at_s + middle_s, reference_s, SPEEDS[speed], stiffness_s2=1.0)
             best = Timing(alignment, steady, strength, 1 - float(rival) / strength)
             if weights.max() > 0.62:
                 break

@@ -57,14 +57,14 @@ class PictureTrail(Trail):
         self._key_texture, self._key_motion = sighting.texture, 0.0
         self._agreed = {-1: picture, 1: picture}
         self._followed_s = picture.stream_s
-        self._note_level(picture.stream_s, sighting.texture, 0.2)
+        self._note(picture.stream_s, 0.2, sighting.texture)
         self._adjust(picture)
         self.region, self.mirrored = self.placement.region, self.placement.mirrored
 
     @property
     def current(self) -> bool:
-        """Whether the last scouted picture that it could be compared with agreed."""
-        return self.alive and self.end.stream_s >= self._followed_s
+        """Whether the last scouted picture that it could be compared with clearly agreed."""
+        return self.alive and self._agreed[1].stream_s >= self._followed_s
 
     def look_back(self, dense_from_s: float) -> None:
         """Find the start. Frames from `dense_from_s` on are decoded already, and give proof."""
@@ -152,7 +152,7 @@ class PictureTrail(Trail):
                 self._key_texture += 0.3 * (float(textures[best]) - self._key_texture)
                 self._key_motion += 0.5 * float(active[best] * (motions[best] - self._key_motion))
                 seconds = abs(picture.stream_s - edge.stream_s)
-                self._note_level(picture.stream_s, float(textures[best]), seconds)
+                self._note(picture.stream_s, seconds, float(textures[best]))
                 self._agreed[sign] = picture
                 edge.move(picture.stream_s + (picture.duration_s if sign > 0 else 0))
                 return True
@@ -183,8 +183,11 @@ class PictureTrail(Trail):
         inside = (sign * (edge.stream_s - times_s[rows] - step_s / 2) > 0) & (silent > 0)
         if inside.any():
             middle_s = float(times_s[rows][inside].mean())
-            self._note_level(middle_s, float(texture[inside].mean()), inside.sum() * step_s)
-            self._note_motion(motion[inside], active[inside] * step_s)
+            moving_s, motion = active[inside] * step_s, motion[inside]
+            proof = float((motion - CHANCE_MOTION) @ moving_s) / ENOUGH_PROOF
+            self._note(middle_s, inside.sum() * step_s, float(texture[inside].mean()), proof)
+            self.moving_s += float(moving_s.sum())
+            self.motion += float((motion - self.motion) @ moving_s) / max(self.moving_s, 1e-6)
             self._key_texture = min(self._key_texture, 0.5 * self._key_texture + 0.55 * self.level)
         return edge.examined_s != before_s
 
@@ -224,8 +227,3 @@ class PictureTrail(Trail):
         if np.ptp(fits) > 0.004:
             shift_s = (int(fits.argmax()) - 1) / FPS
             self.alignment.anchor(stream_s, self.alignment.reference_s(stream_s) + shift_s)
-
-    def _note_motion(self, motion: Array, weights_s: Array) -> None:
-        self.proof += float((motion - CHANCE_MOTION) @ weights_s) / ENOUGH_PROOF
-        self.moving_s += float(weights_s.sum())
-        self.motion += float((motion - self.motion) @ weights_s) / max(self.moving_s, 1e-6)

@@ -26,12 +26,14 @@ from cbcdmon.matching.votes import SoundLead
 HISTORY_S = 64.0
 SEARCH_S = 2.5
 LAG = 3  # stored frames between the two sides of a change
+STEADY_DB = 3
 QUIET_DB = 35  # a frame this far below the loudest near it is a pause
 # Correlations. Unrelated sounds stay near 0, a voice-over leaves 0.3 and a clean copy 0.9.
 LEAST_AGREEMENT = 0.085
 LEAST_CHANGE = 0.09
 ENOUGH_PROOF = 0.22  # seconds times correlation over LEAST_CHANGE; lowering it risks false alarms
-FORGIVENESS = 0.05
+MOST_CHANGE = 0.4  # that counts, so that a click or a shared onset cannot be proof on its own
+FORGIVENESS = 0.08
 PATIENCE_S = 2.5
 
 
@@ -71,19 +73,26 @@ class Heard:
 
 @dataclass(frozen=True)
 class _Shapes:
-    """Each frame's relief, its change since `lag` frames before, and its loudest bin."""
+    """Each frame's relief, its change since `lag` frames before, and its loudest bin.
+
+    A frame is `steady` if its loud bins have hardly changed: a tone, or a hum.
+    """
 
     relief: Array
     change: Array
     loudness: Array
+    steady: Array
 
     @classmethod
     def of(cls, decibels: Array, lag: int) -> "_Shapes":
         heights = relief(decibels)
-        return cls(heights[lag:], heights[lag:] - heights[:-lag], decibels[lag:].max(axis=1))
+        loudness = decibels[lag:].max(axis=1)
+        loud = decibels[lag:] > loudness[:, None] - 30
+        steady = (np.abs(decibels[lag:] - decibels[:-lag]) * loud).max(axis=1) < STEADY_DB
+        return cls(heights[lag:], heights[lag:] - heights[:-lag], loudness, steady)
 
     def __getitem__(self, rows: slice) -> "_Shapes":
-        return _Shapes(self.relief[rows], self.change[rows], self.loudness[rows])
+        return _Shapes(self.relief[rows], self.change[rows], self.loudness[rows], self.steady[rows])
 
 
 def _original(originals: Originals, reference: Reference, first: int, count: int) -> _Shapes:
@@ -177,17 +186,17 @@ class SoundTrail(Trail):
         means = [float(change.mean()) for change in changes]
         best = int(np.argmax(means)) if max(means) > 1.5 * LEAST_CHANGE else 1
         seen, change, stream_s = tries[best], changes[best], stream_s[LAG:]
-        agreement = 0.35 * cosines(seen.relief, original.relief) + 0.65 * change
+        agreement = 0.15 * cosines(seen.relief, original.relief) + 0.85 * change
         gains = self._gains(agreement, seen, original)
         before_s = edge.stream_s
         edge.push((stream_s + sign * step_s / 2)[::sign], gains[::sign], step_s, PATIENCE_S)
         telling = np.abs(gains) > 0
         inside = telling & (sign * (edge.stream_s - stream_s) > 0)
-        surplus = (change - LEAST_CHANGE) * step_s / ENOUGH_PROOF
+        surplus = (change.clip(max=MOST_CHANGE) - LEAST_CHANGE) * step_s / ENOUGH_PROOF
         if inside.any() and edge.stream_s != before_s:
             middle_s = float(stream_s[inside].mean())
-            self._note_level(middle_s, float(agreement[inside].mean()), inside.sum() * step_s)
-            self.proof += float(surplus[inside].sum()) + self._unproven[sign]
+            proof = float(surplus[inside].sum()) + self._unproven[sign]
+            self._note(middle_s, inside.sum() * step_s, float(agreement[inside].mean()), proof)
             self._unproven[sign] = 0.0
             if means[best] > 2 * LEAST_CHANGE and count >= 8:
                 alignment.anchor(middle_s + (best - 1) * HOP_S, alignment.reference_s(middle_s))
@@ -195,10 +204,11 @@ class SoundTrail(Trail):
         return True
 
     def _gains(self, agreement: Array, seen: _Shapes, original: _Shapes) -> Array:
-        """A pause in the reference tells nothing, and nor does a dropout in the stream."""
+        """A pause in the reference tells nothing, nor does a dropout or a shared tone."""
         loudness = np.stack([seen.loudness, original.loudness])
         self._loudest = np.maximum(self._loudest - 1, loudness.max(axis=1))
         seen_quiet, paused = loudness < np.maximum(self._loudest - QUIET_DB, SILENCE_DB)[:, None]
-        gains = agreement - max(LEAST_AGREEMENT, 0.35 * self.level**2)
+        gains = agreement - min(max(LEAST_AGREEMENT, 0.33 * self.level), 0.22)
         unheard = (gains < 0) & (seen_quiet | paused)
-        return np.where(unheard, np.where(seen_quiet & paused, 0, np.nan), gains.clip(-0.4, 0.4))
+        gains = np.where(unheard, np.where(seen_quiet & paused, 0, np.nan), gains.clip(-0.4, 0.4))
+        return np.where(seen.steady & (cosines(seen.relief, original.relief) > 0.7), 0, gains)

@@ -1,6 +1,7 @@
 """What following one track of a copy yields, whichever track it is."""
 
 from collections import deque
+from typing import NamedTuple
 
 from cbcdmon.findings import Region, Track
 from cbcdmon.library.catalogue import Reference
@@ -13,6 +14,13 @@ LONGEST_DROPOUT_S = 10.0
 LEVEL_MEMORY_S = 20.0
 # Two pictures with less overlap than this can both be copies at once.
 SAME_REGION = 0.5
+
+
+class _Stretch(NamedTuple):
+    stream_s: float
+    seconds: float
+    level: float
+    proof: float
 
 
 class Trail:
@@ -37,7 +45,7 @@ class Trail:
         self.reference_start_s = alignment.reference_s(stream_s)
         self.alive = True
         self.level = self.proof = self._weight_s = 0.0
-        self._levels: deque[tuple[float, float, float]] = deque(maxlen=48)
+        self._stretches: deque[_Stretch] = deque(maxlen=48)
 
     @property
     def seconds(self) -> float:
@@ -72,17 +80,17 @@ class Trail:
             return
         if self.region and later.region and self.region.overlap(later.region) < SAME_REGION:
             return
-        since = [
-            (level * seconds, seconds) for at_s, level, seconds in self._levels if at_s > from_s
-        ]
-        if since and sum(s[0] for s in since) < (later.level - self.clear_lead) * sum(
-            s[1] for s in since
-        ):
+        since = [stretch for stretch in self._stretches if stretch.stream_s > from_s]
+        behind = sum((later.level - self.clear_lead - s.level) * s.seconds for s in since)
+        if behind > 0:
             self.end.move(from_s)
+            self.proof -= sum(stretch.proof for stretch in since)
             self.alive = False
 
-    def _note_level(self, stream_s: float, level: float, seconds: float) -> None:
-        self._levels.append((stream_s, level, seconds))
+    def _note(self, stream_s: float, seconds: float, level: float, proof: float = 0.0) -> None:
+        """Count a stretch that agrees."""
+        self._stretches.append(_Stretch(stream_s, seconds, level, proof))
+        self.proof += proof
         self._weight_s = min(self._weight_s + seconds, max(LEVEL_MEMORY_S, seconds))
         self.level += (level - self.level) * seconds / max(self._weight_s, 1e-6)
 
