@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from tests.desk.conftest import MARKUP
 from tests.support.browser import chromium
+from tests.support.daemon import Daemon
 from tests.support.history import DAY
 from tests.support.waiting import wait_for
 
@@ -68,6 +69,18 @@ def test_a_suspect_url_is_added_seen_matching_and_removed(page, site):
     page.get_by_label("Remove suspect").click()
     page.locator("dialog").get_by_role("button", name="Remove").click()
     expect(page.locator(".tile")).to_have_count(1)
+
+
+def test_a_channel_is_added_as_a_live_reference(page, site, tmp_path):
+    with Daemon(tmp_path) as daemon:
+        page.goto(daemon.url)
+        page.get_by_role("button", name="Add channel").click()
+        page.get_by_label("Name").fill("final")
+        page.get_by_label("URL").fill(site.broadcast.url)
+        page.get_by_label("our own live feed").check()
+        page.get_by_role("button", name="Start watching").click()
+        expect(page.locator(".tile")).to_contain_text("live reference")
+        page.goto("/")
 
 
 def test_a_hit_is_confirmed_by_eye_and_its_proof_is_saved(page, site):

@@ -18,7 +18,7 @@ from cbcdmon.events import format_unix
 
 MAX_PER_LANE = 2000
 # A page of the timeline takes no more lanes once it has about this much JSON.
-FULL_PAGE_BYTES = 1_000_000
+FULL_PAGE_BYTES = 500_000
 DAY_S = 86_400
 # SQLite builds this JSON without the interpreter's lock, so a full timeline delays no alert.
 LANE_QUERY = """

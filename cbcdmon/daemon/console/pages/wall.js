@@ -102,6 +102,7 @@ function addChannel(changed) {
     field("URL", h("input", { name: "url", required: true, placeholder: "https://example.com/live/index.m3u8" }), "HLS, HTTP, RTMP, RTSP, SRT, RTP or UDP"),
     field("Name", h("input", { name: "id", required: true, placeholder: "suspect-12" }), "Letters, digits, dots, dashes and underscores"),
     field("HTTP headers", h("textarea", { name: "headers", rows: 2, placeholder: "Referer: https://example.com/" }), "Optional, one a line"),
+    h("label.check", null, h("input", { type: "checkbox", name: "role", value: "reference" }), "This is our own live feed: look for it on the other channels"),
   ];
   dialog("Add channel", fields, "Start watching", async (form) => {
     const lines = form.get("headers").split("\n").filter((line) => line.trim());
@@ -110,7 +111,7 @@ function addChannel(changed) {
       if (!name) throw new Error("Write each header as Name: value");
       return [name.trim(), value.trim()];
     }));
-    await request("POST", ["streams"], null, { id: form.get("id").trim(), url: form.get("url").trim(), headers });
+    await request("POST", ["streams"], null, { id: form.get("id").trim(), url: form.get("url").trim(), role: form.get("role") ?? "monitor", headers });
     await changed();
   });
 }
