@@ -14,7 +14,7 @@ ENCODER = "-c:v libx264 -preset superfast -g 50 -sc_threshold 0 -c:a mp2 -ac 1 -
 def remix(footage: list[Path], folder: Path, hours: float, backwards: bool) -> list[Path]:
     """`backwards` turns the picture over and reverses the sound, so that it copies nothing."""
     pictures, sounds = [], []
-    for path in (file for path in footage for file in media_files(path)):
+    for path in (file for given in footage for file in media_files(given)):
         with MediaFile(path) as media:
             (pictures if media.has_picture else sounds).append((path, media.seconds))
     folder.mkdir(parents=True, exist_ok=True)

@@ -65,15 +65,3 @@ class Finding:
     reference_tracks: tuple[Track, ...] = ()
     # Where the reference is a live feed: the UTC of its second 0, as a Unix time.
     reference_epoch: float | None = None
-
-
-@dataclass(frozen=True)
-class Rejection:
-    """The best that a hypothesis achieved without becoming a detection."""
-
-    reference: str
-    stream_s: float
-    reference_s: float
-    stage: str
-    score: float
-    threshold: float

@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Iterator
 
 from cbcdmon.engine.picture_suspects import STRONG_VOTES, PictureSuspects
-from cbcdmon.findings import Finding, Rejection, Track
+from cbcdmon.engine.trace import Rejection, Trace
+from cbcdmon.findings import Finding, Track
 from cbcdmon.library.catalogue import Reference
 from cbcdmon.matching import picture_scout, sound_trail
 from cbcdmon.matching.arbiter import Arbiter
@@ -18,6 +19,7 @@ from cbcdmon.matching.trail import Trail
 from cbcdmon.matching.votes import FrameMatches, PictureLead, SoundLead
 
 WEAK_LEADS = 1  # tried for each picture, at about 4 ms each
+PROMISING_SOUND = 0.35  # of a full proof; lowering it follows more trails that come to nothing
 KEPT_MATCHES = 64
 MOST_AHEAD_S = 40.0  # how long a stream may wait for a live reference to catch up
 # The other track of a copy is looked for at this many chances in a row, then at every eighth.
@@ -25,21 +27,20 @@ EAGER_SEARCHES = {"picture": 2, "sound": 4}
 
 
 class Cascade:
-    """`rejections`, if given, collects what came to nothing."""
-
     def __init__(
         self,
         originals: Originals,
         seen: Seen,
         numbers: Iterator[int],
-        rejections: list[Rejection] | None = None,
+        trace: Trace,
     ) -> None:
         self.arbiter = Arbiter(numbers)
-        self.matches: deque[FrameMatches] = deque(maxlen=KEPT_MATCHES)
-        self.suspects = PictureSuspects(seen, originals, rejections)
+        self._matches: deque[FrameMatches] = deque(maxlen=KEPT_MATCHES)
+        self.suspects = PictureSuspects(seen, originals, trace)
         self._library, self._originals, self._seen = originals.library, originals, seen
         self._sound_scout = SoundScout(self._library)
-        self._rejections = rejections
+        self._trace = trace
+        self._last_leads: tuple[float, list[PictureLead]] = (0.0, [])
         self._refused: deque[tuple[int, float, float]] = deque(maxlen=32)
 
     def see(self, query: PictureQuery | None, now_s: float) -> None:
@@ -49,7 +50,10 @@ class Cascade:
             self.look_up_picture(query)
 
     def look_up_picture(self, query: PictureQuery) -> None:
-        leads, matches = picture_scout.look_up(self._library, query)
+        found, matches = picture_scout.look_up(self._library, query)
+        earlier_s, earlier = self._last_leads
+        leads = picture_scout.seconded(found, earlier, query.picture.stream_s - earlier_s)
+        self._last_leads = query.picture.stream_s, found
         self._observe(matches)
         self._seek_pictures(query, leads)
         weak = WEAK_LEADS if self._seen.exact_edges else 0
@@ -80,7 +84,7 @@ class Cascade:
                 where = (hypothesis.reference.number, at_s, alignment.reference_s(at_s))
                 lead = SoundLead(*where, 0.7, 0, speed, speed, 0 if speed == 1 else 0.01)
                 trail = sound_trail.search(heard, self._originals, hypothesis.reference, lead)
-                if trail and trail.proof > 0.4:
+                if trail and trail.proof > PROMISING_SOUND:
                     self._adopt(trail)
 
     def look_up_sound(self, heard: Heard, query: SoundQuery, scout: SoundScout) -> None:
@@ -89,7 +93,7 @@ class Cascade:
         for lead in leads:
             if self._is_new(lead) and (reference := self._library.by_number(lead.number)):
                 trail = sound_trail.search(heard, self._originals, reference, lead)
-                if trail and trail.proof > 0.3:
+                if trail and trail.proof > PROMISING_SOUND:
                     self._adopt(trail)
                 else:
                     self._refuse(reference, lead, trail.proof if trail else 0.0)
@@ -115,7 +119,8 @@ class Cascade:
                     trail.advance()
 
     def _observe(self, matches: list[FrameMatches]) -> None:
-        self.matches.extend(matches)
+        self._matches.extend(matches)
+        self._trace.matched(matches)
         for hypothesis in self.arbiter.open:
             for match in matches:
                 hypothesis.observe(match)
@@ -126,8 +131,9 @@ class Cascade:
             max(kin, key=lambda h: h.standing).add(trail)
             return
         hypothesis = Hypothesis(trail)
-        for match in self.matches:
+        for match in self._matches:
             hypothesis.observe(match)
+        self._trace.opened(hypothesis)
         self.arbiter.admit(hypothesis)
 
     def _wants(self, hypothesis: Hypothesis, track: Track) -> bool:
@@ -175,6 +181,7 @@ class Cascade:
 
     def _refuse(self, reference: Reference, lead: SoundLead, proof: float) -> None:
         self._refused.append((lead.number, lead.reference_s - lead.stream_s, lead.stream_s))
-        if self._rejections is not None:
-            where = (reference.id, lead.stream_s, lead.reference_s)
-            self._rejections.append(Rejection(*where, "sound proof", proof, 1))
+        rejection = Rejection(
+            lead.stream_s, lead.reference_s, "sound proof", proof, PROMISING_SOUND
+        )
+        self._trace.rejected(reference, rejection)

@@ -58,6 +58,6 @@ class Engine:
         """End every open detection. Those still on air get this reason."""
         return self._gate.filter(self._watcher.finish(reason))
 
-    def _policy_of(self, reference_id: str) -> Policy:
+    def _policy_of(self, reference_id: str) -> Policy | None:
         found = (library.get(reference_id) for library in self._libraries)
-        return next((reference.policy for reference in found if reference), Policy())
+        return next((reference.policy for reference in found if reference), None)

@@ -18,7 +18,7 @@ class Gate:
     def __init__(
         self,
         stream_id: str,
-        policy_of: Callable[[str], Policy],
+        policy_of: Callable[[str], Policy | None],
         now: Callable[[float], datetime | None],
     ) -> None:
         self._stream_id, self._policy_of, self._now = stream_id, policy_of, now
@@ -52,6 +52,8 @@ class Gate:
 
     def _reportable(self, finding: Finding, reference_id: str) -> bool:
         policy = self._policy_of(reference_id)
+        if policy is None:  # removed, and its licences with it
+            return reference_id != finding.reference
         if self._stream_id in policy.licensed_streams:
             return False
         aired_at = self._now(finding.stream_start) if policy.expires_at else None

@@ -7,6 +7,7 @@ import numpy as np
 
 from cbcdmon.arrays import Array
 from cbcdmon.engine.cascade import MOST_AHEAD_S, Cascade
+from cbcdmon.engine.trace import Trace
 from cbcdmon.fingerprint.peaks import BLOCK
 from cbcdmon.fingerprint.spectrum import HOP_S
 from cbcdmon.library.fresh import fresh_keys
@@ -35,7 +36,7 @@ class LiveCascade(Cascade):
     """Keeps the stream's recent features, and checks each new part of a feed against them."""
 
     def __init__(self, originals: Originals, seen: Seen, numbers: Iterator[int]) -> None:
-        super().__init__(originals, seen, numbers)
+        super().__init__(originals, seen, numbers, Trace())
         self._pictures: deque[tuple[PictureQuery, Array]] = deque(maxlen=int(MOST_AHEAD_S / 1.5))
         self._sounds: deque[tuple[SoundQuery, Array, Array]] = deque(
             maxlen=int(MOST_AHEAD_S / (BLOCK * HOP_S))

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from cbcdmon.findings import Rejection
+from cbcdmon.engine.trace import Rejection, Trace
 from cbcdmon.fingerprint.proxy import FPS
 from cbcdmon.library.catalogue import Reference
 from cbcdmon.matching.alignment import Alignment
+from cbcdmon.matching.hypothesis import SHORTEST_S
 from cbcdmon.matching.originals import Originals
 from cbcdmon.matching.picture_scout import WIDEST_SPAN_S, PictureQuery
 from cbcdmon.matching.picture_search import (
@@ -26,6 +27,7 @@ from cbcdmon.media.pictures import Picture
 # A lead with fewer votes is weak, and must look more like its reference to be worth decoding for.
 STRONG_VOTES = 8
 LEAST_TEXTURE_IF_WEAK = 0.6
+NEAR_MISS = 0.28  # lowering it searches widely, at about 50 ms, for more leads
 LOOK_BACK_S = 2.0
 RETRY_S = 0.9
 RETRIES = 2
@@ -49,6 +51,8 @@ class _Suspect:
 def _around(span_s: tuple[float, float], sighting: Sighting) -> tuple[float, float]:
     """Wide enough to hold the sighting, and rival offsets to measure a margin against."""
     at_s = sighting.frame / FPS
+    if not span_s[0] - 2 < at_s < span_s[1] + 2:
+        return at_s - 2, at_s + 2
     return min(span_s[0], at_s - 1.0), max(span_s[1], at_s + 1.0)
 
 
@@ -62,10 +66,8 @@ def _distinctness(motion: float, margin: float) -> float:
 
 
 class PictureSuspects:
-    def __init__(
-        self, seen: Seen, originals: Originals, rejections: list[Rejection] | None
-    ) -> None:
-        self._seen, self._originals, self._rejections = seen, originals, rejections
+    def __init__(self, seen: Seen, originals: Originals, trace: Trace) -> None:
+        self._seen, self._originals, self._trace = seen, originals, trace
         self._waiting: dict[int, _Suspect] = {}
         self._tries: dict[int, tuple[int, float]] = {}
 
@@ -84,6 +86,8 @@ class PictureSuspects:
             self._originals, reference, query.picture, placements, near, lead.votes >= 6
         )
         least = LEAST_TEXTURE if lead.votes >= STRONG_VOTES else LEAST_TEXTURE_IF_WEAK
+        if sighting and lead.votes >= 6 and NEAR_MISS < sighting.texture < least:
+            sighting = self._elsewhere(sighting)
         if sighting and sighting.texture < least:
             self._reject(sighting, "texture", sighting.texture, least)
             return None
@@ -142,24 +146,26 @@ class PictureSuspects:
         if (distinctness := _distinctness(trail.motion, timing.margin)) < 1:
             self._reject(sighting, "distinctness", distinctness, 1)
             return None
-        if trail.proof < 1 or trail.seconds < 1.4:
+        if trail.proof < 1:
             self._reject(sighting, "proof", trail.proof, 1)
+            return None
+        if trail.seconds < SHORTEST_S:
+            self._reject(sighting, "seconds", trail.seconds, SHORTEST_S)
             return None
         trail.look_back(start_s)
         return trail
 
-    def _reconsider(self, suspect: _Suspect, pictures: list[Picture]) -> Sighting:
+    def _elsewhere(self, sighting: Sighting) -> Sighting:
         """The words may have picked the right scene at the wrong moment."""
+        reference, picture, at_s = sighting.reference, sighting.picture, sighting.frame / FPS
+        frames = frames_between(reference, at_s - WIDEST_SPAN_S, at_s + WIDEST_SPAN_S)[::3]
+        found = locate(self._originals, reference, picture, [sighting.placement], frames)
+        return found if found and found.texture > sighting.texture else sighting
+
+    def _reconsider(self, suspect: _Suspect, pictures: list[Picture]) -> Sighting:
         sighting = suspect.sighting
         if suspect.lost and suspect.retries == RETRIES - 1:
-            reference, at_s = sighting.reference, sighting.frame / FPS
-            frames = frames_between(reference, at_s - WIDEST_SPAN_S, at_s + WIDEST_SPAN_S)[::3]
-            found = locate(
-                self._originals, reference, sighting.picture, [sighting.placement], frames
-            )
-            if found and found.texture > sighting.texture and abs(found.frame / FPS - at_s) > 0.5:
-                sighting = found
-                suspect.span_s = (found.frame / FPS - 2, found.frame / FPS + 2)
+            sighting = self._elsewhere(sighting)
         if sighting.texture < 0.95:
             sighting = untangle(self._originals, sighting, pictures, far=suspect.lost)
         suspect.span_s = _around(suspect.span_s, sighting)
@@ -188,7 +194,8 @@ class PictureSuspects:
             return None
         return trail
 
-    def _reject(self, sighting: Sighting, stage: str, score: float, threshold: float) -> None:
-        if self._rejections is not None:
-            where = (sighting.reference.id, sighting.picture.stream_s, sighting.frame / FPS)
-            self._rejections.append(Rejection(*where, f"picture {stage}", score, threshold))
+    def _reject(self, sighting: Sighting, test: str, score: float, threshold: float) -> None:
+        where = (sighting.picture.stream_s, sighting.frame / FPS)
+        self._trace.rejected(
+            sighting.reference, Rejection(*where, f"picture {test}", score, threshold)
+        )

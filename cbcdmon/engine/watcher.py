@@ -7,7 +7,8 @@ from typing import Protocol
 from cbcdmon.engine.cascade import Cascade
 from cbcdmon.engine.live_cascade import LiveCascade
 from cbcdmon.engine.senses import Ears, scout_picture
-from cbcdmon.findings import Finding, Rejection
+from cbcdmon.engine.trace import Trace
+from cbcdmon.findings import Finding
 from cbcdmon.fingerprint.words import Vocabulary
 from cbcdmon.library.store import Library
 from cbcdmon.matching.originals import Originals
@@ -47,15 +48,14 @@ class CascadeWatcher:
         library: Library,
         buffer: PacketBuffer,
         live: Library | None = None,
-        rejections: list[Rejection] | None = None,
+        trace: Trace | None = None,
     ) -> None:
         self._buffer = buffer
         self._vocabulary = Vocabulary.from_bytes(library.recipe.vocabularies["orb"])
         self._seen = Seen(PictureReader(buffer))
         self._ears: Ears | None = None
         numbers = itertools.count(1)
-        self.cascade = Cascade(Originals(library), self._seen, numbers, rejections)
-        self._cascades = [self.cascade]
+        self._cascades = [Cascade(Originals(library), self._seen, numbers, trace or Trace())]
         if live:
             self._cascades.append(LiveCascade(Originals(live), self._seen, numbers))
         self._due_s = float("inf")

@@ -94,6 +94,9 @@ def check_id(reference_id: str) -> None:
 
 
 def check_metadata(metadata: Mapping[str, str]) -> None:
-    size = sum(len(f"{key}{text}".encode(errors="replace")) + 6 for key, text in metadata.items())
+    try:
+        size = sum(len(f"{key}{text}".encode()) + 6 for key, text in metadata.items())
+    except UnicodeEncodeError:
+        raise InputError("the metadata is not valid UTF-8 text") from None
     if size > MAX_METADATA_BYTES:
         raise InputError(f"the metadata takes {size} bytes, and the limit is {MAX_METADATA_BYTES}")

@@ -101,12 +101,10 @@ class Arbiter:
 
     def _rank(self) -> dict[Hypothesis, list[Hypothesis]]:
         """The best explanations, each with the hypotheses that it silences."""
-        rivals: dict[Hypothesis, list[Hypothesis]] = {}
-        standing = {h: h.standing + 0.3 * bool(h.number) for h in (*self._past, *self.open)}
-        for hypothesis in sorted(standing, key=lambda h: -standing[h]):
-            if hypothesis in self._past:
-                rivals[hypothesis] = []
-            elif leader := _explainer(hypothesis, list(rivals)):
+        rivals: dict[Hypothesis, list[Hypothesis]] = {ended: [] for ended in self._past}
+        for hypothesis in sorted(self.open, key=lambda h: -h.standing - 0.3 * bool(h.number)):
+            others = [h for h in rivals if not (hypothesis.number and h in self._past)]
+            if leader := _explainer(hypothesis, others):
                 rivals[leader].append(hypothesis)
             elif hypothesis.number or hypothesis.proven:
                 rivals[hypothesis] = []

@@ -21,16 +21,37 @@ HISTORY_POINTS = 120
 SOUND_SLACK_S = 0.65
 
 
+class Pyramids:
+    """Each detector's incremental TPM score for one reference, and the best that it has reached."""
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+        self._pyramids: dict[str, Pyramid] = {}
+        self.best: dict[str, float] = {}
+
+    def observe(self, matches: FrameMatches, expected_s: float) -> None:
+        """Take a detector's best frame match near the reference time that is expected."""
+        pyramid = self._pyramids.setdefault(matches.detector, Pyramid(TPM_WINDOW_S))
+        pyramid.sample(matches.stream_s)
+        for row in (matches.reference == self._number).nonzero()[0].tolist():
+            first_s, last_s = matches.reference_s[row].tolist()
+            late_s = min(max(expected_s, first_s), last_s) - expected_s
+            if abs(late_s) <= LONGEST_SLIP_S:
+                aligned_s = matches.stream_s + (late_s if abs(late_s) > 0.1 else 0)
+                pyramid.match(matches.stream_s, aligned_s, float(matches.similarity[row]))
+                break
+        self.best[matches.detector] = max(self.best.get(matches.detector, 0), pyramid.score())
+
+
 class Hypothesis:
     """Trails of one reference that lie within a slip of each other make one unbroken alignment."""
 
     def __init__(self, trail: Trail) -> None:
         self.reference: Reference = trail.reference
         self.trails = [trail]
-        self.detectors: dict[str, float] = {}
         self.number = 0  # of its detection, once it has been announced
         self.searches: dict[Track, int] = {"picture": 0, "sound": 0}
-        self._pyramids: dict[str, Pyramid] = {}
+        self._pyramids = Pyramids(trail.reference.number)
         self._history: list[tuple[float, float]] = []
         self._history_step_s = 0.5
 
@@ -44,12 +65,6 @@ class Hypothesis:
     @property
     def alive(self) -> bool:
         return any(trail.alive for trail in self.trails)
-
-    def slip_s(self, stream_s: float, reference_s: float, track: Track | None = None) -> float:
-        """How far a moment lies from the nearest living alignment, or else the latest."""
-        trails = [t for t in self.trails if track in (None, t.track) and (t.alive or not track)]
-        slips = (abs(t.alignment.reference_s(stream_s) - reference_s) for t in trails)
-        return min(slips, default=math.inf)
 
     def admits(self, trail: Trail) -> bool:
         """Whether the trail continues this alignment, or is its other track."""
@@ -70,22 +85,13 @@ class Hypothesis:
             self.trails.remove(min(self.trails[2:], key=lambda t: (t.alive, t.end.stream_s)))
 
     def observe(self, matches: FrameMatches) -> None:
-        """Feed one detector's best frame match near this alignment to its pyramid."""
-        if matches.stream_s < self.start_s:
-            return
-        pyramid = self._pyramids.setdefault(matches.detector, Pyramid(TPM_WINDOW_S))
-        pyramid.sample(matches.stream_s)
-        alignment = self.newest.alignment
-        expected_s = alignment.reference_s(matches.stream_s)
-        for row in (matches.reference == self.reference.number).nonzero()[0].tolist():
-            first_s, last_s = matches.reference_s[row].tolist()
-            late_s = min(max(expected_s, first_s), last_s) - expected_s
-            if abs(late_s) <= LONGEST_SLIP_S:
-                aligned_s = matches.stream_s + (late_s if abs(late_s) > 0.1 else 0)
-                pyramid.match(matches.stream_s, aligned_s, float(matches.similarity[row]))
-                break
-        if (score := pyramid.score()) >= max(self.detectors.get(matches.detector, 0), AGREEING_TPM):
-            self.detectors[matches.detector] = score
+        if matches.stream_s >= self.start_s:
+            self._pyramids.observe(matches, self.newest.alignment.reference_s(matches.stream_s))
+
+    @property
+    def detectors(self) -> dict[str, float]:
+        """Those that assert the copy."""
+        return {name: score for name, score in self._pyramids.best.items() if score >= AGREEING_TPM}
 
     @property
     def proof(self) -> float:
@@ -178,7 +184,7 @@ class Hypothesis:
             reference_seconds=self.reference.seconds,
             coverage=self.coverage,
             score=self.score,
-            detectors=dict(self.detectors),
+            detectors=self.detectors,
             alterations=Alterations(speed, mirrored, self.region, tracks),
             alternatives=alternatives,
             reason=reason,

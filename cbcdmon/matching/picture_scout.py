@@ -1,7 +1,7 @@
 """Looks a scouted picture up by its ORB words and DCT hash, and votes for places in references."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -26,7 +26,7 @@ DCT_BITS = 12
 FEWEST_POINTS = 4
 FEWEST_DCT_TABLES = 2
 MOST_LEADS = 32
-USUAL_LEADS = 4  # further references are leads only if they do half as well as the best
+USUAL_LEADS = 6  # further references are leads only if they do half as well as the best
 MOST_MATCHES = 150
 WIDEST_SPAN_S = 12.0  # each side of the best moment
 
@@ -59,7 +59,7 @@ def describe(picture: Picture, vocabulary: Vocabulary) -> PictureQuery:
 
 
 def look_up(library: Library, query: PictureQuery) -> tuple[list[PictureLead], list[FrameMatches]]:
-    """Leads, the likeliest first, and each detector's frame matches."""
+    """Leads, and each detector's frame matches."""
     by_words, by_hash = _by_words(library, query), _by_hash(library, query)
     matches = [
         FrameMatches(
@@ -71,7 +71,27 @@ def look_up(library: Library, query: PictureQuery) -> tuple[list[PictureLead], l
         )
         for detector, leads in (("orb", by_words), ("dct", by_hash))
     ]
-    return sorted(by_words + by_hash, key=lambda lead: -lead.votes), matches
+    return by_words + by_hash, matches
+
+
+def seconded(
+    leads: list[PictureLead], earlier: list[PictureLead], apart_s: float
+) -> list[PictureLead]:
+    """The leads, likeliest first, each with the votes of an earlier picture's lead that it carries on."""
+
+    def support(lead: PictureLead, other: PictureLead) -> float:
+        carries_on = (
+            other.number == lead.number
+            and abs(lead.reference_s - other.reference_s - apart_s) < 0.6 * apart_s
+            and lead.placement.distance(other.placement) < 0.3
+        )
+        return other.votes if carries_on else 0
+
+    raised = (
+        replace(lead, votes=lead.votes + max((support(lead, e) for e in earlier), default=0))
+        for lead in leads
+    )
+    return sorted(raised, key=lambda lead: -lead.votes)
 
 
 def _by_words(library: Library, query: PictureQuery) -> list[PictureLead]:

@@ -213,3 +213,13 @@ def test_removing_a_reference_on_air_ends_its_detection(bench):
         if findings:
             bench.library.remove("advert")
     assert [finding.kind for finding in findings] == ["started", "ended"]
+
+
+def test_removing_a_licensed_reference_on_air_accuses_nobody(bench):
+    bench.add("advert", Piece(ADVERT, 8), policy=Policy(licensed_streams=("channel",)))
+    engine, findings = Engine(bench.library, "channel"), []
+    for packet in bench.packets(Piece(ADVERT, 8)):
+        findings += engine.feed(packet)
+        if packet.stream_s > 5:
+            bench.library.remove("advert")
+    assert findings + engine.finish("shutdown") == []

@@ -1,4 +1,4 @@
-"""Sources and alterations for the situations that trip copy detectors up, and a bench to air them."""
+"""Sources and alterations that trip copy detectors up, and a bench to air them on."""
 
 import itertools
 from dataclasses import dataclass
@@ -75,10 +75,10 @@ class Studio:
         for time_s in times_s:
             x, y, mouth, *hands = np.sin(self._rates * time_s + self._phases).sum(axis=1)
             frame, centre = scene.copy(), np.array(size) / 2 + (2.5 * x, 1.5 * y)
-            body, head = centre + (0, 70), centre - (0, 15)
+            body, head = np.add(centre, (0, 70)), np.add(centre, (0, -15))
             cv2.ellipse(frame, body.astype(int), (55, 60), 0, 0, 360, (70, 40, 30), -1)
             cv2.ellipse(frame, head.astype(int), (22, 28), 0, 0, 360, (150, 175, 225), -1)
-            lips = (head + (0, 14)).astype(int)
+            lips = np.add(head, (0, 14)).astype(int)
             cv2.ellipse(frame, lips, (9, int(abs(mouth) * 2)), 0, 0, 360, (30, 30, 90), -1)
             for side, move in zip((-1, 1), np.reshape(hands, (2, 2)), strict=True):
                 cv2.circle(
