@@ -32,6 +32,7 @@ from cbcdmon.media.urls import check_network_url
 
 MAX_FILE_BYTES = 4_000_000
 MAX_STREAMS = 4096
+MAX_WINDOW_MINUTES = 240
 MIN_SECRET_LENGTH = 16
 # Stands for a secret in a configuration that was loaded without its secrets. It is a valid URL.
 UNREAD = "https://secret.invalid/unread"
@@ -148,7 +149,10 @@ class Table(BaseModel):
 class StreamConfig(Table):
     id: Name
     url: Annotated[Secret, AfterValidator(_network_url)] = Field(repr=False)
-    role: Literal["monitor"] = "monitor"
+    role: Literal["monitor", "reference"] = "monitor"
+    window_minutes: Annotated[float, Field(gt=0, le=MAX_WINDOW_MINUTES)] = 30
+    licensed_streams: list[Name] = Field(default=[], max_length=1000)
+    metadata: dict[str, str] = {}
     programme: Annotated[int, Field(ge=1, le=65535)] | None = None
     service: Annotated[str, _text(256)] | None = None
     pids: list[Annotated[int, Field(ge=0, le=8191)]] = Field(default=[], max_length=2)
@@ -162,6 +166,16 @@ class StreamConfig(Table):
     sources: list[Annotated[str, _text(64)]] = Field(default=[], max_length=16)
     verify_tls: bool = True
     rtsp_transport: Literal["tcp", "udp"] = "tcp"
+
+    @model_validator(mode="after")
+    def _check_role(self) -> Self:
+        for key in ("window_minutes", "licensed_streams", "metadata"):
+            if (
+                self.role != "reference"
+                and getattr(self, key) != type(self).model_fields[key].default
+            ):
+                raise ValueError(f'{key} needs role = "reference"')
+        return self
 
     def source_options(self, shared: "SourcesConfig") -> SourceOptions:
         return SourceOptions(

@@ -21,8 +21,9 @@ def airing_of(database: sqlite3.Connection, event: Event) -> str:
     ).fetchone()
     if row:
         return str(json.loads(row[0])["airing"])
-    for earlier in _neighbours(database, event):
-        if continues(earlier, event):
+    # Newest first. Only the latest detection can be resumed: any other has been played over.
+    for age, earlier in enumerate(_neighbours(database, event)):
+        if _was_interrupted(earlier, event) or (age == 0 and _resumes(database, earlier, event)):
             return str(earlier["airing"])
     return str(event["airing"])
 
@@ -43,23 +44,36 @@ def merge_duplicates(database: sqlite3.Connection, event: Event) -> None:
     )
 
 
-def continues(earlier: Event, later: Event) -> bool:
-    if not _same_reference(earlier, later):
-        return False
+def _was_interrupted(earlier: Event, later: Event) -> bool:
+    changed_hands = earlier.get("epoch") != later.get("epoch")
+    interrupted = earlier.get("reason") in INTERRUPTIONS or changed_hands
+    return interrupted and _same_broadcast(earlier, later)
+
+
+def _resumes(database: sqlite3.Connection, earlier: Event, later: Event) -> bool:
     pause_s = to_unix(later["started_at"]) - to_unix(earlier["ended_at"])
     if "delay_seconds" in later:
-        # A live feed has no repeats, whereas every rebuffering changes the alignment.
         return pause_s <= MAX_PAUSE_S
-    reason = earlier.get("reason")
-    interrupted = reason in INTERRUPTIONS or earlier.get("epoch") != later.get("epoch")
-    if interrupted and _same_broadcast(earlier, later):
-        return True
-    return (
-        reason not in (None, REFERENCE_FINISHED)
+    return bool(
+        earlier.get("reason") not in (None, REFERENCE_FINISHED)
         and -RESUME_ERROR_S <= pause_s <= MAX_PAUSE_S
         and later["reference_start"] > earlier["reference_start"] + RESUME_ERROR_S / 2
         and abs(later["reference_start"] - earlier["reference_end"]) <= RESUME_ERROR_S
+        and _is_one_pause(database, earlier, later)
     )
+
+
+def _is_one_pause(database: sqlite3.Connection, earlier: Event, later: Event) -> bool:
+    """Either the connection held, or the stream was away throughout.
+
+    Otherwise a reconnect may simply have landed in the reference's next airing.
+    """
+    watched_s, reconnects = database.execute(
+        """SELECT total(max(min(ended_at, ?3) - max(started_at, ?2), 0)), total(started_at > ?2)
+        FROM watched WHERE stream = ?1 AND ended_at > ?2 AND started_at < ?3 + 1""",
+        (later["stream"], to_unix(earlier["ended_at"]), to_unix(later["started_at"])),
+    ).fetchone()
+    return bool(not reconnects or watched_s <= 2 * RESUME_ERROR_S)
 
 
 def _same_reference(one: Event, other: Event) -> bool:
@@ -72,13 +86,15 @@ def _same_reference(one: Event, other: Event) -> bool:
 def _same_broadcast(one: Event, other: Event) -> bool:
     """Whether `other` starts where `one`, playing on in real time, would have been."""
     elapsed_s = to_unix(other["started_at"]) - to_unix(one["ended_at"])
+    if "delay_seconds" in other and elapsed_s <= MAX_PAUSE_S:
+        return True  # A live feed has no repeats, whereas every rebuffering changes the alignment.
     expected_s = one["reference_end"] + elapsed_s * one["alterations"]["speed"]
     tolerance_s = min(one["reference_seconds"] / 3, MAX_CLOCK_ERROR_S)
-    return _same_reference(one, other) and abs(other["reference_start"] - expected_s) <= tolerance_s
+    return bool(abs(other["reference_start"] - expected_s) <= tolerance_s)
 
 
 def _neighbours(database: sqlite3.Connection, event: Event) -> Iterator[Event]:
-    """The stream's other detections that are near enough in time to share its airing."""
+    """The stream's other detections of this reference, near enough to share its airing."""
     reach_s = event["reference_start"] + MAX_PAUSE_S
     rows = database.execute(
         "SELECT event FROM detections INDEXED BY detections_by_end"
@@ -91,4 +107,5 @@ def _neighbours(database: sqlite3.Connection, event: Event) -> Iterator[Event]:
             event["detection"],
         ),
     )
-    return (json.loads(text) for (text,) in rows.fetchall())
+    others = (json.loads(text) for (text,) in rows.fetchall())
+    return (other for other in others if _same_reference(other, event))

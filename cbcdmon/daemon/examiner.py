@@ -45,13 +45,13 @@ class Examiner:
         newest_s = max(self._newest_s, packet.stream_s + packet.duration_s)
         self._spent_s[self._effort] += newest_s - self._newest_s
         self._newest_s = self._track_seen_s[packet.track] = newest_s
-        for event in self._task.feed(packet, self._effort):
-            self._send(Emit(event))
+        for message in self._task.feed(packet, self._effort):
+            self._send(message)
 
     def finish(self, reason: str) -> None:
         self._report_skipped()
-        for event in self._task.finish(reason):
-            self._send(Emit(event))
+        for message in self._task.finish(reason):
+            self._send(message)
 
     def progress(self, backlog_bytes: int) -> Progress:
         frames, since_s = self._task.frames_decoded, self._skipping_since_s

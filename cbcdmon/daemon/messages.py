@@ -3,6 +3,7 @@
 import asyncio
 import pickle
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,18 +16,29 @@ _LENGTH = struct.Struct("!I")
 
 
 @dataclass(frozen=True)
+class FeedTerms:
+    """How a stream serves as a live reference."""
+
+    window_s: float
+    metadata: Mapping[str, str]
+    licensed_streams: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Job:
     """One connection to one stream. The only later word to a worker is the reason to stop."""
 
     stream: str
-    role: str
     connection: str
     url: str = field(repr=False)
     options: SourceOptions
     library: Path
+    live: Path | None
     state: Path
     stall_s: float
     evidence: EvidenceLimits | None
+    feed: FeedTerms | None  # Without it, the stream is monitored.
+    in_cluster: bool
 
 
 @dataclass(frozen=True)
@@ -58,6 +70,14 @@ class Emit:
 
 
 @dataclass(frozen=True)
+class Recorded:
+    """The next part of a live reference, for the other nodes of a cluster."""
+
+    started_unix_s: float
+    record: bytes
+
+
+@dataclass(frozen=True)
 class Down:
     """The worker's last word."""
 
@@ -65,7 +85,7 @@ class Down:
     detail: str
 
 
-Message = Up | Progress | Emit | Down
+Message = Up | Progress | Emit | Recorded | Down
 
 
 def encode(message: Message) -> bytes:

@@ -16,6 +16,7 @@ from cbcdmon.daemon.recorder import Recorder
 from cbcdmon.events import Event, to_json, to_unix
 
 BATCH = 200
+FIRST_RETRY_S = 0.25
 MAX_RETRY_S = 5.0
 
 Deliver = Callable[[list[Event]], Awaitable[None]]
@@ -37,13 +38,13 @@ class Publisher:
 
     async def run(self) -> None:
         """Returns only if standard output is closed."""
-        retry_s = 0.25
+        retry_s = FIRST_RETRY_S
         while True:
             try:
                 async with self._sink() as deliver:
                     while True:
                         await self._deliver_next(deliver)
-                        retry_s = 0.25
+                        retry_s = FIRST_RETRY_S
             except OutputClosedError:
                 return
             except (Exception, asyncio.CancelledError) as error:

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from cbcdmon.config import Config, StreamConfig, describe
 from cbcdmon.daemon.journal import Journal
+from cbcdmon.daemon.messages import Recorded
 from cbcdmon.daemon.status import Origin
 
 
@@ -37,6 +38,8 @@ class Roster(Protocol):
     def add(self, stream: StreamConfig) -> None: ...
 
     def remove(self, stream_id: str) -> None: ...
+
+    def share(self, stream: str, epoch: int, recorded: Recorded) -> None: ...
 
     def problems(self) -> list[str]: ...
 
@@ -77,6 +80,9 @@ class LocalRoster:
     def remove(self, stream_id: str) -> None:
         self._journal.remove_stream(stream_id)
         del self._added[stream_id]
+
+    def share(self, stream: str, epoch: int, recorded: Recorded) -> None:
+        """There is no other node to tell."""
 
     def problems(self) -> list[str]:
         return []

@@ -15,7 +15,7 @@ from cbcdmon import events
 from cbcdmon.config import StreamConfig
 from cbcdmon.daemon.journal import Watched
 from cbcdmon.daemon.logs import Redactor
-from cbcdmon.daemon.messages import HEARTBEAT_S, Down, Emit, Job, Message, Progress, Up
+from cbcdmon.daemon.messages import HEARTBEAT_S, Down, Emit, Job, Message, Progress, Recorded, Up
 from cbcdmon.daemon.metrics import StreamMetrics
 from cbcdmon.daemon.process import WorkerProcess
 from cbcdmon.daemon.recorder import Recorder
@@ -37,6 +37,7 @@ class Surroundings:
     node: str | None
     job_for: Callable[[StreamConfig, str], Job]
     max_retry_s: Callable[[], float]
+    share: Callable[[str, int, Recorded], None]
     after_worker: Callable[[], object]
 
 
@@ -123,6 +124,8 @@ class StreamRunner:
                 self._on_progress(message)
             case Emit(event):
                 self._emit(event)
+            case Recorded():
+                self._around.share(self.stream.id, self.epoch or 0, message)
 
     def _on_up(self, up: Up) -> None:
         stream, start = self.stream.id, up.started_unix_s

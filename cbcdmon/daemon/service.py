@@ -15,6 +15,7 @@ from cbcdmon import events
 from cbcdmon.config import Config
 from cbcdmon.daemon import evidence, retention
 from cbcdmon.daemon.api.server import serving
+from cbcdmon.daemon.feeds import Feeds, check_feeds
 from cbcdmon.daemon.journal import Journal
 from cbcdmon.daemon.logs import Redactor, configure_logging
 from cbcdmon.daemon.notify import notify
@@ -23,12 +24,13 @@ from cbcdmon.daemon.recorder import Recorder
 from cbcdmon.daemon.roster import LocalRoster, Roster
 from cbcdmon.daemon.supervisor import Supervisor
 from cbcdmon.engine.profiles import load_recipe
-from cbcdmon.errors import UsageError
+from cbcdmon.errors import InputError, UsageError
 from cbcdmon.library.store import Library
 
 # How often coverage is committed: the most that a crash adds to the recorded gap.
 TICK_S = 1.0
 PRUNE_EVERY_S = 60.0
+PRUNE_FEEDS_EVERY_S = 2.0
 LAST_DELIVERY_S = 2.0
 NEED_RESTART = ("library", "state", "timezone", "log_level", "http", "kafka", "cluster")
 
@@ -50,7 +52,11 @@ def run_daemon(config: Config, reread: Callable[[], Config]) -> None:
             log.warning("the library is empty", path=config.library)
         stores.enter_context(_locked(config.state))
         journal = stores.enter_context(closing(Journal(config.state)))
-        asyncio.run(_Service(config, reread, library, journal, redactor).run())
+        check_feeds(config.streams, library)
+        feeds = None
+        if library.profile == "default":
+            feeds = stores.enter_context(closing(Feeds(config.state, library)))
+        asyncio.run(_Service(config, reread, library, feeds, journal, redactor).run())
 
 
 @contextmanager
@@ -74,21 +80,23 @@ class _Service:
         config: Config,
         reread: Callable[[], Config],
         library: Library,
+        feeds: Feeds | None,
         journal: Journal,
         redactor: Redactor,
     ) -> None:
-        self._reread, self._journal = reread, journal
+        self._reread, self._journal, self._feeds = reread, journal, feeds
+        live = feeds.live if feeds else None
         self._recorder = Recorder(journal)
         self._publisher = Publisher(self._recorder, sink_for(config.kafka))
         self._roster: Roster
         if config.cluster:
             from cbcdmon.daemon.cluster.node import Node  # A single machine never imports it.
 
-            self._roster = Node(config, library, self._recorder)
+            self._roster = Node(config, library, live, self._recorder)
         else:
             self._roster = LocalRoster(config, journal)
         self._supervisor = Supervisor(
-            config, library, self._roster, self._recorder, self._publisher, redactor
+            config, library, live, self._roster, self._recorder, self._publisher, redactor
         )
         self._stop, self._hangup = asyncio.Event(), asyncio.Event()
 
@@ -108,6 +116,7 @@ class _Service:
                 supervisor.follow_roster(),
                 self._tick(),
                 self._prune(),
+                self._prune_feeds(),
                 self._reload(),
             )
             tasks = [asyncio.create_task(duty) for duty in duties]
@@ -162,6 +171,16 @@ class _Service:
             except (OSError, sqlite3.Error) as error:
                 log.warning("cannot apply the retention limits", error=str(error))
             await asyncio.sleep(PRUNE_EVERY_S)
+
+    async def _prune_feeds(self) -> None:
+        while True:
+            await asyncio.sleep(PRUNE_FEEDS_EVERY_S)
+            if self._feeds and self._feeds.live.references():
+                streams = [entry.stream for entry in self._roster.entries().values()]
+                try:
+                    await asyncio.to_thread(self._feeds.prune, streams, time.time())
+                except InputError as error:
+                    log.warning("cannot discard a live reference", error=str(error))
 
     async def _reload(self) -> None:
         while await self._hangup.wait():

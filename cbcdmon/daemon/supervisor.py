@@ -10,6 +10,7 @@ from dataclasses import replace
 from cbcdmon import events
 from cbcdmon.config import Config, StreamConfig
 from cbcdmon.daemon.evidence import EvidenceLimits
+from cbcdmon.daemon.feeds import check_feeds, terms_of
 from cbcdmon.daemon.logs import Redactor
 from cbcdmon.daemon.messages import Job
 from cbcdmon.daemon.metrics import Metrics, StreamMetrics
@@ -18,7 +19,7 @@ from cbcdmon.daemon.recorder import Recorder
 from cbcdmon.daemon.roster import Entry, Roster
 from cbcdmon.daemon.runner import StreamRunner, Surroundings
 from cbcdmon.daemon.status import StreamStatus
-from cbcdmon.errors import InputError
+from cbcdmon.errors import InputError, UsageError
 from cbcdmon.library.store import Library
 from cbcdmon.media.urls import redact
 
@@ -35,12 +36,14 @@ class Supervisor:
         self,
         config: Config,
         library: Library,
+        live: Library | None,
         roster: Roster,
         recorder: Recorder,
         publisher: Publisher,
         redactor: Redactor,
     ) -> None:
         self.config, self.library = config, library
+        self._live = live
         self.ready = False
         self.metrics = Metrics({"state": config.state, "library": config.library})
         self.metrics.references.set_function(library.count)
@@ -55,6 +58,7 @@ class Supervisor:
             node=config.node,
             job_for=self._job_for,
             max_retry_s=lambda: self.config.sources.max_retry_seconds,
+            share=roster.share,
             after_worker=library.release_stale_readers,
         )
 
@@ -80,6 +84,10 @@ class Supervisor:
             raise InputError(f"there is already a stream with the id {stream.id!r}")
         if len(entries) >= self._roster.capacity():
             raise InputError(f"the limit of {self._roster.capacity()} streams is reached")
+        try:
+            check_feeds([stream], self.library)
+        except UsageError as error:
+            raise InputError(str(error)) from None
         with _storing():
             self._roster.add(stream)
         await self.align()
@@ -95,6 +103,7 @@ class Supervisor:
         await self.align()
 
     async def reconfigure(self, config: Config) -> None:
+        check_feeds(config.streams, self.library)
         self.config = config
         self._roster.configure(config)
         await self.align()
@@ -162,14 +171,16 @@ class Supervisor:
         limits = EvidenceLimits(int(kept.max_gb * 1e9), kept.lead_seconds, kept.max_clip_seconds)
         return Job(
             stream=stream.id,
-            role=stream.role,
             connection=connection,
             url=stream.url,
             options=stream.source_options(config.sources),
             library=config.library,
+            live=self._live.path if self._live else None,
             state=config.state,
             stall_s=config.sources.stall_seconds,
             evidence=limits if kept.enabled else None,
+            feed=terms_of(stream),
+            in_cluster=config.cluster is not None,
         )
 
 

@@ -18,7 +18,7 @@ from cbcdmon.daemon.backlog import Backlog
 from cbcdmon.daemon.examiner import Examiner
 from cbcdmon.daemon.logs import Redactor, configure_logging
 from cbcdmon.daemon.messages import HEARTBEAT_S, Down, Job, Message, Up, encode
-from cbcdmon.daemon.tasks import TASKS
+from cbcdmon.daemon.tasks import make_task
 from cbcdmon.errors import CbcdmonError
 from cbcdmon.media.live import LiveSource, SourceError
 
@@ -88,7 +88,7 @@ class _Connection:
                 return Down(events.STREAM_LOST, "the source did not open in time")
 
     def _watch(self, source: LiveSource) -> Down:
-        task = TASKS[self._job.role](self._job, source.clock)
+        task = make_task(self._job, source.clock)
         examiner = Examiner(self._job.stream, task, source.clock, self._send)
         backlog = self._reader.backlog
         alive_s = beat_s = time.monotonic()

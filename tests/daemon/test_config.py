@@ -43,6 +43,7 @@ def load(folder, text, **options):
             + 'sasl_mechanism = "PLAIN"\nusername = "u"\npassword = "p"',
             "kafka: PLAIN sends the password in the clear",
         ),
+        (STREAM + "window_minutes = 5", 'streams[1]: window_minutes needs role = "reference"'),
         ('timezone = "Paris"', "timezone: unknown time zone 'Paris'"),
         ("[retention]\njournal_days = 0", "retention.journal_days: Input should be greater than 0"),
         (

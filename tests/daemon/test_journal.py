@@ -115,6 +115,29 @@ def test_which_detections_are_one_airing(journal, first, second, same):
     assert airings == [parts[0]["detection"], *[parts[0 if same else 1]["detection"]] * 2]
 
 
+@pytest.mark.parametrize(("between", "same"), [([], True), ([watched(12, 50, "c")], False)])
+def test_a_copy_resumes_after_an_outage_only_if_nothing_else_aired(journal, between, same):
+    first = copy(part=(0, 10), reason="stream_lost")
+    journal.write([first], [watched(0, 10), *between, watched(55, 57, "b")])
+    journal.write([copy(at=55, part=(10, 30), connection="b")])
+    assert (journal.unsent(1, 1)[0][1]["airing"] == first["detection"]) is same
+
+
+def test_only_the_latest_detection_of_a_reference_can_be_resumed(journal):
+    clipped = copy(part=(0, 9), reason="content_changed")
+    opening = copy(at=22, part=(0, 5), number=2, reason="content_changed")
+    journal.write([clipped, opening, copy(at=27, part=(9, 14), number=3)])
+    assert journal.unsent(2, 1)[0][1]["airing"] != clipped["detection"]
+
+
+@pytest.mark.parametrize(("pause_s", "same"), [(20, True), (90, False)])
+def test_a_re_stream_that_rebuffers_is_one_airing_wherever_it_resumes(journal, pause_s, same):
+    live = {"reference_epoch": NOON, "length": 900}
+    first = copy(part=(100, 200), reason="content_changed", **live)
+    journal.write([first, copy(at=100 + pause_s, part=(215, 300), number=2, **live)])
+    assert (journal.unsent(1, 1)[0][1]["airing"] == first["detection"]) is same
+
+
 def test_nodes_agree_on_one_airing_whatever_order_its_reports_arrive_in(tmp_path):
     cut_off = copy("started", part=(0, 2), node="a", epoch=1)
     guessed_end = events.interrupted_end(cut_off, events.NODE_LOST) | {"node": "b", "epoch": 2}

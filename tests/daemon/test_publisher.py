@@ -4,15 +4,19 @@ import asyncio
 import json
 from contextlib import asynccontextmanager, closing, suppress
 
+import psutil
 import pytest
 
 from cbcdmon.config import KafkaConfig
 from cbcdmon.daemon import kafka as connections
+from cbcdmon.daemon import publisher as publishers
 from cbcdmon.daemon.journal import Journal
+from cbcdmon.daemon.ports import free_port
 from cbcdmon.daemon.publisher import Publisher, sink_for
 from cbcdmon.daemon.recorder import Recorder
 from tests.daemon.samples import copy
 from tests.support.broker import PASSWORD, USERNAME, new_name
+from tests.support.waiting import until
 
 
 @asynccontextmanager
@@ -27,12 +31,6 @@ async def publishing(folder, **settings):
             task.cancel()
             with suppress(asyncio.CancelledError):
                 await task
-
-
-async def until(condition):
-    async with asyncio.timeout(120):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
 
 
 def numbered(numbers):
@@ -85,6 +83,24 @@ async def test_events_arrive_in_order_through_a_black_hole_a_kill_and_a_restart(
     first_deliveries = {event["id"]: event for event in kafka.events(topic)}.values()
     by_stream = {"key": lambda event: event["stream"]}
     assert sorted(first_deliveries, **by_stream) == sorted(given, **by_stream)
+
+
+async def test_an_hour_of_retries_leaks_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(publishers, "FIRST_RETRY_S", 0)
+    connect, footprints = connections.producing, []
+
+    def counting(options):
+        footprints.append((len(asyncio.all_tasks()), psutil.Process().num_fds()))
+        return connect(options)
+
+    monkeypatch.setattr(connections, "producing", counting)
+    async with publishing(tmp_path, bootstrap_servers=f"127.0.0.1:{free_port()}") as (recorder, _):
+        recorder.record(copy())
+        await until(lambda: len(footprints) > 3600 / publishers.MAX_RETRY_S)
+        assert recorder.journal.count_unsent() == 1
+    (tasks, descriptors), (last_tasks, last_descriptors) = footprints[5], footprints[-1]
+    assert last_tasks <= tasks + 2
+    assert last_descriptors <= descriptors + 2
 
 
 def secured(kafka, mechanism):

@@ -70,7 +70,7 @@ class Broadcast(_Server):
                 numbers = (number % count for number in range(sent, due))
                 data = b"".join(self._data[n * DATAGRAM : (n + 1) * DATAGRAM] for n in numbers)
                 client.sendall(_scramble(data) if self.is_scrambled else data)
-            sent = due
+            sent = max(sent, due)
 
     def _position(self) -> int:
         passes, into_s = divmod(time.time() - self.started_at, self.loop_s)

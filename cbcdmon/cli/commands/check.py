@@ -14,6 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from cbcdmon.config import load_config
     from cbcdmon.daemon import journal
+    from cbcdmon.daemon.feeds import check_feeds
     from cbcdmon.library.store import Library
     from cbcdmon.media.urls import redact
 
@@ -32,6 +33,7 @@ def run(options: argparse.Namespace) -> int:
     if config.library.exists():
         with Library.open(config.library) as library:
             references = library.count()
+            check_feeds(config.streams, library)
     else:
         print(f"warning: {config.library} does not exist; run creates it empty", file=sys.stderr)
 

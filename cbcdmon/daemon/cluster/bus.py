@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import NoError, TopicAlreadyExistsError, for_code
 
-from cbcdmon.config import ClusterConfig, KafkaConfig
+from cbcdmon.config import MAX_WINDOW_MINUTES, ClusterConfig, KafkaConfig
 from cbcdmon.daemon import kafka
 
 OFFSETS_SCHEMA = """
@@ -23,6 +23,7 @@ _COMPACTED = {"cleanup.policy": "compact", "delete.retention.ms": YEAR_MS}
 TOPICS = {
     "streams": _COMPACTED,
     "references": _COMPACTED,
+    "live": {"retention.ms": str(MAX_WINDOW_MINUTES * 60_000), "segment.ms": "600000"},
     "coverage": {
         "cleanup.policy": "compact,delete",
         "retention.ms": YEAR_MS,

@@ -15,9 +15,11 @@ from cbcdmon.daemon import kafka
 from cbcdmon.daemon.cluster import definitions, history
 from cbcdmon.daemon.cluster.bus import OFFSETS_SCHEMA, Bus
 from cbcdmon.daemon.cluster.group import Group, Share
+from cbcdmon.daemon.cluster.parts import Parts
 from cbcdmon.daemon.cluster.plan import Member
 from cbcdmon.daemon.cluster.references import References
 from cbcdmon.daemon.database import open_for_writing
+from cbcdmon.daemon.messages import Recorded
 from cbcdmon.daemon.publisher import is_being_cancelled
 from cbcdmon.daemon.recorder import Recorder
 from cbcdmon.daemon.roster import Entry
@@ -37,7 +39,9 @@ log = structlog.get_logger()
 
 
 class Node:
-    def __init__(self, config: Config, library: Library, recorder: Recorder) -> None:
+    def __init__(
+        self, config: Config, library: Library, live: Library | None, recorder: Recorder
+    ) -> None:
         assert config.kafka and config.cluster and config.node  # noqa: PT018
         self.changed = asyncio.Event()
         self._config, self._name, self._recorder = config, config.node, recorder
@@ -47,6 +51,7 @@ class Node:
         self._definitions = definitions.Definitions(bus, self._store, self._name, self.changed.set)
         self._history = history.History(bus, self._store, self._name, recorder)
         self._references = References(bus, library)
+        self._parts = live and Parts(bus, self._store, self._name, live, self.entries)
         self._share: Share | None = None
         self._epochs: dict[str, int] = {}
         self._orphans: dict[str, float] = {}
@@ -72,6 +77,10 @@ class Node:
 
     def remove(self, stream_id: str) -> None:
         self._definitions.remove(stream_id)
+
+    def share(self, stream: str, epoch: int, recorded: Recorded) -> None:
+        if self._parts:
+            self._parts.offer(stream, epoch, recorded)
 
     def problems(self) -> list[str]:
         if self._bus.silence_s() > ALONE_S:
@@ -101,6 +110,9 @@ class Node:
                 duties.create_task(self._persist("references", self._references.follow))
                 duties.create_task(self._persist("publishing", self._publish))
                 duties.create_task(self._persist("sharing references", self._publish_references))
+                if self._parts:
+                    duties.create_task(self._persist("live references", self._parts.follow))
+                    duties.create_task(self._persist("sharing feeds", self._publish_parts))
                 # With half a library, a node would report airings as absent.
                 await self._references.caught_up.wait()
                 await self._history.caught_up.wait()
@@ -141,6 +153,11 @@ class Node:
             while True:
                 await self._references.publish(producer)
                 await asyncio.sleep(TICK_S)
+
+    async def _publish_parts(self) -> None:
+        async with kafka.producing(self._bus.options) as producer:
+            if self._parts:
+                await self._parts.publish(producer)
 
     async def _keep_up(self) -> None:
         while True:
