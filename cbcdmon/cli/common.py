@@ -3,6 +3,7 @@
 import argparse
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -17,47 +18,10 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 # In folders, only these are taken. A file that is named outright is tried whatever its name.
-MEDIA_SUFFIXES = frozenset(
-    [
-        ".3gp",
-        ".aac",
-        ".ac3",
-        ".aif",
-        ".aiff",
-        ".asf",
-        ".avi",
-        ".caf",
-        ".dv",
-        ".eac3",
-        ".flac",
-        ".flv",
-        ".gxf",
-        ".m2t",
-        ".m2ts",
-        ".m2v",
-        ".m4a",
-        ".m4v",
-        ".mka",
-        ".mkv",
-        ".mov",
-        ".mp2",
-        ".mp3",
-        ".mp4",
-        ".mpeg",
-        ".mpg",
-        ".mts",
-        ".mxf",
-        ".oga",
-        ".ogg",
-        ".ogv",
-        ".opus",
-        ".ts",
-        ".vob",
-        ".wav",
-        ".webm",
-        ".wma",
-        ".wmv",
-    ]
+MEDIA_SUFFIXES = re.compile(
+    r"\.(3gp|aac|e?ac3|aiff?|asf|avi|caf|dv|flac|flv|gxf|m2ts?|m2v|m4[av]|mk[av]|mov|mp[234]|mpe?g"
+    r"|mts|mxf|og[agv]|opus|ts|vob|wav|webm|wm[av])",
+    re.IGNORECASE,
 )
 
 
@@ -94,7 +58,7 @@ def media_files(path: Path) -> list[Path]:
     found = [
         file
         for file in sorted(path.rglob("*"))
-        if file.suffix.lower() in MEDIA_SUFFIXES
+        if MEDIA_SUFFIXES.fullmatch(file.suffix)
         and not file.is_dir()
         and not any(part.startswith(".") for part in file.relative_to(path).parts)
     ]

@@ -85,7 +85,7 @@ class Explanation:
         if own:
             return
         if any(hypothesis.proven for hypothesis in self.trace.hypotheses):
-            yield f"{name} matched, but another reference explains the same stretch as well or better."
+            yield f"{name} matched, but another reference explains that stretch at least as well."
         elif self.trace.hypotheses or self.trace.rejections:
             yield f"{name} was not found: the index led to it, but no lead passed verification."
         else:

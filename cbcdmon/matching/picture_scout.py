@@ -77,7 +77,7 @@ def look_up(library: Library, query: PictureQuery) -> tuple[list[PictureLead], l
 def seconded(
     leads: list[PictureLead], earlier: list[PictureLead], apart_s: float
 ) -> list[PictureLead]:
-    """The leads, likeliest first, each with the votes of an earlier picture's lead that it carries on."""
+    """The leads, likeliest first, each with the votes of an earlier one that it carries on."""
 
     def support(lead: PictureLead, other: PictureLead) -> float:
         carries_on = (
