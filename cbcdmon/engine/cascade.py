@@ -72,6 +72,8 @@ class Cascade:
             if sighting := self.suspects.place(reference, query, lead):
                 settled.add(lead.number)
                 self.suspects.consider(sighting, lead.span_s)
+            if not self.suspects.can_afford_more(query.picture.stream_s):
+                break
 
     def hear(self, heard: Heard, query: SoundQuery) -> None:
         self._advance("sound", query.stream_s)

@@ -26,6 +26,7 @@ from cbcdmon.media.pictures import Picture
 
 # A lead with fewer votes is weak, and must look more like its reference to be worth decoding for.
 STRONG_VOTES = 8
+FAIR_VOTES = 6  # enough to refine a poor placement, or to search around a near miss
 LEAST_TEXTURE_IF_WEAK = 0.6
 NEAR_MISS = 0.28  # lowering it searches widely, at about 50 ms, for more leads
 LOOK_BACK_S = 2.0
@@ -37,6 +38,11 @@ FREE_TRIES = 2
 LIKELY_MOTION = 0.45
 FORGET_S = 30.0
 LEAST_STRENGTH = 0.12
+# Leads that come to nothing run up a debt, in seconds of stream that must pass to clear it. Past
+# the limit only the best lead is tried, so hundreds of references from one studio stay affordable.
+PLACING_COST = 0.3
+TRYING_COST = 2.0
+MOST_DEBT_S = 60.0
 
 
 @dataclass
@@ -70,6 +76,13 @@ class PictureSuspects:
         self._seen, self._originals, self._trace = seen, originals, trace
         self._waiting: dict[int, _Suspect] = {}
         self._tries: dict[int, tuple[int, float]] = {}
+        self._cleared_s = 0.0
+
+    def can_afford_more(self, stream_s: float) -> bool:
+        return self._cleared_s < stream_s + MOST_DEBT_S
+
+    def _spend(self, stream_s: float, cost_s: float) -> None:
+        self._cleared_s = min(max(self._cleared_s, stream_s) + cost_s, stream_s + 1.2 * MOST_DEBT_S)
 
     @property
     def due_s(self) -> float:
@@ -83,10 +96,10 @@ class PictureSuspects:
         usual = query.usual(lead.placement.mirrored)
         placements = [lead.placement, *(p for p in usual if p.distance(lead.placement) < 0.35)]
         sighting = locate(
-            self._originals, reference, query.picture, placements, near, lead.votes >= 6
+            self._originals, reference, query.picture, placements, near, lead.votes >= FAIR_VOTES
         )
         least = LEAST_TEXTURE if lead.votes >= STRONG_VOTES else LEAST_TEXTURE_IF_WEAK
-        if sighting and lead.votes >= 6 and NEAR_MISS < sighting.texture < least:
+        if sighting and lead.votes >= FAIR_VOTES and NEAR_MISS < sighting.texture < least:
             sighting = self._elsewhere(sighting)
         if sighting and sighting.texture < least:
             self._reject(sighting, "texture", sighting.texture, least)
@@ -102,7 +115,11 @@ class PictureSuspects:
         if tries > FREE_TRIES and tries % 16 and tries != 4:
             earlier = [p for p in self._seen.scouted if p.stream_s < stream_s][-1:]
             frames = frames_between(sighting.reference, *span_s)[::2]
-            if earlier and moved_alike(self._originals, sighting, *earlier, frames) < LIKELY_MOTION:
+            if (
+                earlier
+                and moved_alike(self._originals, sighting, earlier[0], frames) < LIKELY_MOTION
+            ):
+                self._spend(stream_s, PLACING_COST * 3)
                 return
         self._waiting[number] = _Suspect(sighting, span_s, stream_s)
 
@@ -196,6 +213,7 @@ class PictureSuspects:
 
     def _reject(self, sighting: Sighting, test: str, score: float, threshold: float) -> None:
         where = (sighting.picture.stream_s, sighting.frame / FPS)
+        self._spend(where[0], PLACING_COST if test == "texture" else TRYING_COST)
         self._trace.rejected(
             sighting.reference, Rejection(*where, f"picture {test}", score, threshold)
         )

@@ -1,5 +1,6 @@
 """Runs the engine over a recording."""
 
+import functools
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -12,9 +13,13 @@ from cbcdmon.library.store import Library
 from cbcdmon.media.files import MediaFile
 
 
+def _after(start: datetime, stream_s: float) -> datetime:
+    return start + timedelta(seconds=stream_s)
+
+
 def scan_file(library: Library, path: Path, start: datetime | None = None) -> Iterator[Event]:
     """A damaged file gives the events of its readable part, and then raises InputError."""
-    utc = None if start is None else lambda stream_s: start + timedelta(seconds=stream_s)
+    utc = functools.partial(_after, start) if start else None
     engine = Engine(library, path.stem, utc or (lambda _: None))
     with MediaFile(path) as file:
         connection = f"{path.resolve()} {path.stat().st_mtime_ns} {start}"

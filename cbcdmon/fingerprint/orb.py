@@ -37,7 +37,8 @@ def _tests() -> Array:
     """256 pairs of grid cells. Stored words depend on them, so they come from a fixed hash."""
     noise = np.frombuffer(hashlib.shake_128(b"orb").digest(1200), np.uint8).reshape(-1, 2)
     pairs = noise.astype(int) % _SIDE**2
-    return pairs[pairs[:, 0] != pairs[:, 1]][:256].T
+    distinct: Array = pairs[pairs[:, 0] != pairs[:, 1]]
+    return distinct[:256].T
 
 
 _TESTS = _tests()
@@ -90,7 +91,8 @@ def _patches(smooth: Array, x: Array, y: Array) -> Array:
     height, width = smooth.shape
     rows = (y + _STEPS[:, None]).clip(0, height - 1) * width
     columns = (x + _STEPS[:, None]).clip(0, width - 1)
-    return smooth.take(rows[:, None] + columns).reshape(_SIDE**2, -1)
+    samples: Array = smooth.take(rows[:, None] + columns)
+    return samples.reshape(_SIDE**2, -1)
 
 
 def find_points(gray: Array, quotas: tuple[int, ...], *, mirror_too: bool = False) -> Points:

@@ -60,7 +60,7 @@ def frames(chunk: bytes) -> Iterator[av.VideoFrame]:
 
 def gray_frames(chunk: bytes) -> Array:
     """The chunk's luma: frames x HEIGHT x WIDTH."""
-    planes = (np.frombuffer(frame.planes[0], np.uint8) for frame in frames(chunk))
+    planes = (np.frombuffer(memoryview(frame.planes[0]), np.uint8) for frame in frames(chunk))
     return np.stack([plane.reshape(HEIGHT, -1)[:, :WIDTH] for plane in planes])
 
 

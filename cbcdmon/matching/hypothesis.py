@@ -80,6 +80,8 @@ class Hypothesis:
         for known in self.of(trail.track):
             if _shared_s(known, trail) > trail.seconds - 0.3 and known.level > trail.level - 0.03:
                 return
+        for known in self.of(trail.track):
+            known.alive &= not trail.alive or known.end.stream_s > trail.end.stream_s + 0.1
         self.trails.append(trail)
         if len(self.trails) > MOST_TRAILS:  # the first and the latest hold the edges
             self.trails.remove(min(self.trails[2:], key=lambda t: (t.alive, t.end.stream_s)))

@@ -100,7 +100,7 @@ class Placement:
 
 
 def _even_contrast(gray: Array) -> Array:
-    detail = cv2.GaussianBlur(gray.astype(np.float32), (5, 5), 0.9)
+    detail: Array = cv2.GaussianBlur(gray.astype(np.float32), (5, 5), 0.9)
     detail -= cv2.blur(detail, (11, 11))
     detail /= np.sqrt(cv2.blur(detail * detail, (15, 15)) + 6)
     return cv2.convertScaleAbs(detail, alpha=45, beta=128)
