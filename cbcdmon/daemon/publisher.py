@@ -48,8 +48,7 @@ class Publisher:
             except OutputClosedError:
                 return
             except (Exception, asyncio.CancelledError) as error:
-                if is_being_cancelled():
-                    raise
+                raise_if_cancelled()
                 message = str(error) or type(error).__name__
                 if message != self.error:
                     log.warning("cannot deliver events; they wait in the outbox", error=message)
@@ -73,10 +72,10 @@ class Publisher:
         self.error = None
 
 
-def is_being_cancelled() -> bool:
-    """False for a cancellation that merely escaped from one of aiokafka's own tasks."""
-    task = asyncio.current_task()
-    return bool(task and task.cancelling())
+def raise_if_cancelled() -> None:
+    """aiokafka both lets its own tasks' cancellations escape, and turns ours into other errors."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
 
 
 def sink_for(config: KafkaConfig | None) -> Sink:

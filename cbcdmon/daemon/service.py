@@ -132,7 +132,7 @@ class _Service:
         notify("STOPPING=1")
         await self._supervisor.close()
         self._recorder.flush()
-        deadline_s = time.monotonic() + LAST_DELIVERY_S
+        deadline_s = time.monotonic() + (0 if self._publisher.error else LAST_DELIVERY_S)
         while self._publisher.oldest_age_s() and time.monotonic() < deadline_s:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
         for task in tasks:

@@ -5,6 +5,7 @@ standard output as JSON Lines. SIGHUP reloads the file.
 """
 
 import argparse
+import gc
 import signal
 from functools import partial
 from pathlib import Path
@@ -40,6 +41,7 @@ def run(options: argparse.Namespace) -> int:
     config = read()
     from cbcdmon.daemon.service import run_daemon
 
+    gc.freeze()  # Collections need not visit the imports, which also makes for a quick exit.
     run_daemon(config, read)
     return 0
 

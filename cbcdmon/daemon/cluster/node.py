@@ -20,7 +20,7 @@ from cbcdmon.daemon.cluster.plan import Member
 from cbcdmon.daemon.cluster.references import References
 from cbcdmon.daemon.database import open_for_writing
 from cbcdmon.daemon.messages import Recorded
-from cbcdmon.daemon.publisher import is_being_cancelled
+from cbcdmon.daemon.publisher import raise_if_cancelled
 from cbcdmon.daemon.recorder import Recorder
 from cbcdmon.daemon.roster import Entry
 from cbcdmon.library.store import Library
@@ -126,8 +126,7 @@ class Node:
             try:
                 return await work()
             except (Exception, asyncio.CancelledError) as error:
-                if is_being_cancelled():
-                    raise
+                raise_if_cancelled()
                 text = str(error) or type(error).__name__
                 if self._errors.get(duty, (0, ""))[1] != text:
                     log.warning("a cluster duty failed; retrying", duty=duty, error=text)
