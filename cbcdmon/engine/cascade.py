@@ -117,8 +117,7 @@ class Cascade:
             for trail in hypothesis.trails:
                 trail.reference = hypothesis.reference
                 trail.alive &= reference is not None and now_s < trail.limit_s + MOST_AHEAD_S
-                if trail.track == track and trail.alive:
-                    trail.advance()
+            hypothesis.advance(track)
 
     def _observe(self, matches: list[FrameMatches]) -> None:
         self._matches.extend(matches)

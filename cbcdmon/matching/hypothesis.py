@@ -86,6 +86,13 @@ class Hypothesis:
         if len(self.trails) > MOST_TRAILS:  # the first and the latest hold the edges
             self.trails.remove(min(self.trails[2:], key=lambda t: (t.alive, t.end.stream_s)))
 
+    def advance(self, track: Track) -> None:
+        for trail in self.of(track):
+            if trail.alive:
+                others = (other for other in self.trails if other.track != track)
+                trail.vouched_s = max((other.end.stream_s for other in others), default=0.0)
+                trail.advance()
+
     def observe(self, matches: FrameMatches) -> None:
         if matches.stream_s >= self.start_s:
             self._pyramids.observe(matches, self.newest.alignment.reference_s(matches.stream_s))
@@ -147,6 +154,7 @@ class Hypothesis:
                 seconds, trails = span[1] - span[0], self.of(track)
                 level = max(trails, key=lambda trail: trail.seconds).level
                 total += seconds + 2 * level * min(seconds, 15)
+                total -= min(trail.missed_s for trail in trails)
         return total
 
     @property

@@ -27,6 +27,7 @@ CHANCE_MOTION = 0.28  # what the same scene reaches at another time
 ENOUGH_PROOF = 0.28  # seconds times correlation over that; lowering it risks false alarms
 FORGIVENESS = 0.1
 PATIENCE_S = 0.27  # raising it decodes more past each edge
+LEAD_IN_S = 0.6
 LONGEST_LAPSE_S = 4.5  # a later scouted picture can still revive the trail
 
 
@@ -86,6 +87,10 @@ class PictureTrail(Trail):
                 if picture.stream_s < self.end.stream_s:
                     self._agreed[1] = picture
                 elif not self._follow(self.end, picture) and self._seen.exact_edges:
+                    # Frames that the sound vouches for need not be compared.
+                    self.end.examined_s = max(
+                        self.end.examined_s, min(self.vouched_s, picture.stream_s) - LEAD_IN_S
+                    )
                     self.walk(self.end, picture.stream_s + 0.5 / FPS)
                 lapse_s = LONGEST_LAPSE_S if self.end.doubt_s >= PATIENCE_S else LONGEST_DROPOUT_S
                 self.alive = picture.stream_s - self.end.stream_s < lapse_s
@@ -146,13 +151,17 @@ class PictureTrail(Trail):
             fits = textures + motions * active
             best = int(fits.argmax())
             moved_right = motions[best] > 0.75 * max(self._key_motion, self.motion, 0.4)
-            if textures[best] > 0.82 * self._key_texture and (moved_right or active[best] < 0.5):
+            moved_right |= active[best] < 0.5 or (
+                sign > 0 and self.vouched_s > picture.stream_s - 1
+            )
+            if textures[best] > 0.82 * self._key_texture and moved_right:
                 if fits[best] - fits.min() > 0.03:
                     self.alignment.anchor(picture.stream_s, int(frames[best]) / FPS)
                 self._key_texture += 0.3 * (float(textures[best]) - self._key_texture)
                 self._key_motion += 0.5 * float(active[best] * (motions[best] - self._key_motion))
                 seconds = abs(picture.stream_s - edge.stream_s)
                 self._note(picture.stream_s, seconds, float(textures[best]))
+                self.missed_s += seconds / 2 if edge.doubt_s >= PATIENCE_S else 0
                 self._agreed[sign] = picture
                 edge.move(picture.stream_s + (picture.duration_s if sign > 0 else 0))
                 return True

@@ -44,6 +44,8 @@ class Trail:
         self.end = Edge(stream_s, 1, forgiveness)
         self.reference_start_s = alignment.reference_s(stream_s)
         self.alive = True
+        self.vouched_s = 0.0  # the hypothesis's other track agrees up to here
+        self.missed_s = 0.0  # how much of the stream has plainly disagreed since the start
         self.level = self.proof = self._weight_s = 0.0
         self._stretches: deque[_Stretch] = deque(maxlen=48)
 

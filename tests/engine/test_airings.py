@@ -37,6 +37,17 @@ def test_versions_that_differ_in_their_last_seconds(bench, aired):
     assert (found.reference, found.alternatives, found.reason) == (aired, (), "reference_finished")
 
 
+def test_versions_that_differ_in_one_shot_in_the_middle(bench):
+    def version(seed):
+        return Piece(ADVERT, 3), Piece(Footage(seed), 3, 3, dub=ADVERT), Piece(ADVERT, 4, 6)
+
+    bench.add("a", *version(10))
+    bench.add("b", *version(11))
+    for name, seed in (("a", 10), ("b", 11)):
+        (found,) = bench.air(BEFORE, *version(seed), AFTER)
+        assert (found.reference, found.alternatives) == (name, ())
+
+
 def test_versions_that_differ_only_in_their_sound(bench):
     versions = {name: Piece(ADVERT, 6, dub=Footage(n, "speech")) for n, name in enumerate("ab", 20)}
     for name, version in versions.items():

@@ -2,6 +2,7 @@
 
 from dataclasses import astuple
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -77,6 +78,23 @@ def test_a_change_of_speed_is_measured(bench, speed, encoding):
 def test_the_hash_finds_a_picture_too_blurred_for_points(bench):
     found = air(bench, MUTE, alter_picture=lambda frame, _: cv2.GaussianBlur(frame, (0, 0), 3))
     assert "dct" in found.detectors
+
+
+@pytest.mark.parametrize("tempo", [0.9, 1.1])
+def test_radio_that_changes_tempo_and_keeps_its_pitch(bench, tempo):
+    graph = av.filter.Graph()
+    source = graph.add_abuffer(sample_rate=SAMPLE_RATE, format="flt", layout="mono")
+    graph.link_nodes(source, graph.add("atempo", str(tempo)), graph.add("abuffersink")).configure()
+    frame = av.AudioFrame.from_ndarray(ADVERT.samples(2, 8)[None], format="flt", layout="mono")
+    frame.sample_rate = SAMPLE_RATE
+    frame.pts = 0
+    graph.push(frame)
+    graph.push(None)
+    stretched = np.zeros(0, np.float32)
+    while len(stretched) < 6 * SAMPLE_RATE:
+        stretched = np.append(stretched, graph.pull().to_ndarray())
+    found = air(bench, RADIO, alter_sound=lambda _: stretched[: 6 * SAMPLE_RATE])
+    assert_placed(found, 0.25, tempo)
 
 
 def test_room_echo(bench):
