@@ -4,8 +4,8 @@ import json
 import sqlite3
 from collections.abc import Iterator
 
-from cbcdmon.events import INTERRUPTIONS, Event, to_unix
-from cbcdmon.findings import REFERENCE_FINISHED
+from cbcdmon.events import INTERRUPTIONS, STREAM_LOST, Event, to_unix
+from cbcdmon.findings import CONTENT_CHANGED, SUPERSEDED
 
 # How far two connections' clocks may disagree: an HLS or RTMP server replays some seconds to a new
 # client. Raising it risks joining a short advert to its own repeat.
@@ -13,6 +13,8 @@ MAX_CLOCK_ERROR_S = 20.0
 # A copy that freezes and resumes where it stopped is one airing if the pause is at most this long.
 MAX_PAUSE_S = 60.0
 RESUME_ERROR_S = 2.0
+# Only the source can pause. While we are the ones away, a broadcast plays on.
+_PAUSES = (CONTENT_CHANGED, SUPERSEDED, STREAM_LOST)
 
 
 def airing_of(database: sqlite3.Connection, event: Event) -> str:
@@ -55,7 +57,7 @@ def _resumes(database: sqlite3.Connection, earlier: Event, later: Event) -> bool
     if "delay_seconds" in later:
         return pause_s <= MAX_PAUSE_S
     return bool(
-        earlier.get("reason") not in (None, REFERENCE_FINISHED)
+        earlier.get("reason") in _PAUSES
         and -RESUME_ERROR_S <= pause_s <= MAX_PAUSE_S
         and later["reference_start"] > earlier["reference_start"] + RESUME_ERROR_S / 2
         and abs(later["reference_start"] - earlier["reference_end"]) <= RESUME_ERROR_S

@@ -73,6 +73,7 @@ def test_an_outage_is_one_gap_that_is_open_while_it_lasts(journal):
         ({"part": (0, 10), "reason": "content_changed"}, {"at": 25, "part": (10, 30)}, True),
         ({"part": (0, 10), "reason": "stream_lost"}, {"at": 35, "part": (5, 30)}, False),
         ({"part": (0, 28), "reason": "stream_lost"}, {"at": 31, "part": (1, 30)}, False),
+        ({"part": (0, 10), "reason": "shutdown"}, {"at": 55, "part": (10, 30)}, False),
         ({"part": (0, 30)}, {"at": 30, "part": (0, 30)}, False),
         ({"part": (0, 10), "reason": "content_changed"}, {"at": 10, "part": (15, 30)}, False),
         (
@@ -97,6 +98,7 @@ def test_an_outage_is_one_gap_that_is_open_while_it_lasts(journal):
         "rebuffering",
         "the next airing after an outage",
         "a repeat across a reconnect",
+        "a restart that lands at the same point of the next airing",
         "twice in a row",
         "an edit",
         "another reference",
