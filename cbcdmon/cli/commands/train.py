@@ -7,26 +7,46 @@ import argparse
 from pathlib import Path
 
 from cbcdmon.cli.common import complain, media_files
-from cbcdmon.errors import InputError
+from cbcdmon.errors import InputError, UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("footage", type=Path, nargs="+", metavar="PATH")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--profile", default="default", help="default, multimodal, tree, or a profile's TOML file"
+    )
+    parser.add_argument(
+        "--depth",
+        type=int,
+        choices=(4, 5, 6),
+        default=6,
+        help="levels of the SIFT and ORB trees of the profile tree (default: 6)",
+    )
+    parser.add_argument("--seed", type=_seed, default=0)
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**31:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number below 2**31")
+    return int(text)
 
 
 def run(options: argparse.Namespace) -> int:
-    from cbcdmon.engine.training import sample_pictures
-    from cbcdmon.fingerprint.word_training import train_vocabulary
-    from cbcdmon.fingerprint.words import VOCABULARY_FILE
+    from cbcdmon.engine.training import train
 
     failures: list[InputError] = []
+
+    def fail(error: InputError) -> None:
+        complain(error)
+        failures.append(error)
+
     files = [file for path in options.footage for file in media_files(path)]
-    vocabulary = train_vocabulary(sample_pictures(files, failures.append), options.seed)
-    for failure in failures:
-        complain(failure)
-    options.out.mkdir(parents=True, exist_ok=True)
-    (options.out / VOCABULARY_FILE).write_bytes(vocabulary.to_bytes())
-    print(f"wrote {options.out / VOCABULARY_FILE}")
+    try:
+        options.out.mkdir(parents=True, exist_ok=True)
+        for name, data in train(files, options.profile, options.depth, options.seed, fail).items():
+            (options.out / name).write_bytes(data)
+            print(f"wrote {options.out / name}")
+    except OSError as error:
+        raise UsageError(f"cannot write to {options.out}: {error.strerror}") from None
     return 1 if failures else 0
