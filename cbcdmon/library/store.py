@@ -62,9 +62,7 @@ class Library:
                 path.mkdir(parents=True, exist_ok=True)
             elif not (path / "data.mdb").is_file():
                 raise UsageError(f"there is no library at {path}: `cbcdmon add` creates one")
-            environment = lmdb.open(
-                str(path), map_size=MAP_BYTES, max_readers=MAX_READERS, readahead=False
-            )
+            environment = lmdb.open(str(path), map_size=MAP_BYTES, max_readers=MAX_READERS)
         except (OSError, lmdb.Error) as error:
             raise UsageError(f"cannot open the library {path}: {error}") from None
         with contextlib.ExitStack() as on_error:

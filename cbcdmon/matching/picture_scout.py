@@ -19,7 +19,7 @@ from cbcdmon.matching.votes import FrameMatches, PictureLead
 from cbcdmon.media.pictures import Picture
 
 # Postings read for one picture. Raising it finds fainter copies in a large library, for CPU.
-ORB_BUDGET = 350_000
+ORB_BUDGET = 160_000
 DCT_BUDGET = 30_000
 SIGNATURE_BITS = 16  # raising it admits more true matches, and many more false ones
 DCT_BITS = 12

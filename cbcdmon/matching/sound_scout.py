@@ -15,8 +15,8 @@ from cbcdmon.library.store import Library
 from cbcdmon.matching.votes import FrameMatches, SoundLead
 
 # Postings read for one block. Raising them finds fainter copies in a large library, for CPU.
-PAIR_BUDGET = 16_000
-TRIPLE_BUDGET = 8_000
+PAIR_BUDGET = 12_000
+TRIPLE_BUDGET = 5_000
 WASF_BUDGET = 4_000
 WINDOW_BLOCKS = 6
 # Votes that make a lead. Lowering them verifies more noise.
@@ -54,7 +54,7 @@ def _crowded(keys: Array, fewest: int) -> tuple[Array, Array]:
 
 def _best_bins(keys: Array, fewest: int, apart: int) -> list[tuple[int, int]]:
     chosen: list[tuple[int, int]] = []
-    bins, counts = _crowded(np.sort(keys), fewest)
+    bins, counts = _crowded(np.sort(keys, kind="stable"), fewest)  # it merges sorted runs
     for key, count in zip(bins[:400].tolist(), counts[:400].tolist(), strict=True):
         same = [other for other, _ in chosen if other >> 36 == key >> 36]
         weak = count < counts[0] / 2 + fewest / 2
