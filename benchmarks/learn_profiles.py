@@ -23,8 +23,8 @@ from cbcdmon.evaluation.trial import Trial
 from cbcdmon.library.record import Recipe
 from cbcdmon.matching.result_fusion import Thresholds
 
-# Each profile's part of the trial, and the detectors of neither paper that are learned beside it.
-RUNS = {"tree": ("picture", ()), "multimodal": ("both", ("peaks",))}
+# Each profile's part, its cases for each alteration, and other detectors to learn beside it.
+RUNS = {"tree": ("picture", 14, ()), "multimodal": ("both", 7, ("peaks",))}
 MATCHINGS = [("tpm", levels) for levels in range(MOST_LEVELS + 1)]
 MATCHINGS += [(matcher, 3) for matcher in MATCHERS if matcher != "tpm"]
 
@@ -32,15 +32,14 @@ MATCHINGS += [(matcher, 3) for matcher in MATCHERS if matcher != "tpm"]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trial", type=Path)
-    parser.add_argument("--cases", type=int, default=14, help="for each alteration")
     options = parser.parse_args()
     tables, learned = {}, {}
-    for name, (part, others) in RUNS.items():
+    for name, (part, count, others) in RUNS.items():
         paper = PAPERS[name]
         wide = replace(paper, detectors=paper.detectors + others)
         vocabularies = {d: read_vocabulary(d) for d in paper.detectors if d in DESCRIBERS}
         recipe = Recipe(name, vocabularies, wide.to_bytes())
-        trial = Trial.load(options.trial).select([part], options.cases)
+        trial = Trial.load(options.trial).select([part], count)
         with open_bench(trial, recipe, lambda _: None, complain) as bench:
             cases = bench.observe()
             tables |= calibration.with_equalisation(wide, cases).equalisation

@@ -7,6 +7,7 @@ import numpy as np
 from cbcdmon.engine.uniform.detectors import SOUND_STEPS_S
 from cbcdmon.findings import Alterations
 from cbcdmon.findings import Track as Kind
+from cbcdmon.fingerprint.wasf import CLIP_S
 from cbcdmon.library.catalogue import Reference
 from cbcdmon.matching.frame_matches import View
 from cbcdmon.matching.result_fusion import Claim
@@ -26,11 +27,11 @@ class Track:
     def __init__(self, reference: Reference, claim: Claim) -> None:
         self.reference = reference
         self.number = 0
-        self.start_s, self.end_s = claim.span()
+        self.scores: dict[str, float] = {}
+        self.start_s, self.end_s = self._span(claim)
         self.offset_s = claim.best.offset_s
         self.supported_s = self.reported_s = self.end_s
         self.total = 0.0
-        self.scores: dict[str, float] = {}
         self.named_at_start: tuple[str, ...] = ()
         self._claims = 0
         self._stride = 1
@@ -38,7 +39,7 @@ class Track:
         self._views: Counter[View] = Counter()
 
     def extend(self, claim: Claim, now_s: float) -> None:
-        start_s, end_s = claim.span()
+        start_s, end_s = self._span(claim)
         if self._claims < 4:
             self.start_s = min(self.start_s, start_s)
         self.end_s, self.supported_s = max(self.end_s, end_s), now_s
@@ -54,6 +55,19 @@ class Track:
         self._views.update(m.view for found in claim.assertions for _, m in found.pairs if m.view)
         if len(self._views) > _MOST_VIEWS:
             self._views = Counter(dict(self._views.most_common(_MOST_VIEWS // 2)))
+
+    def _span(self, claim: Claim) -> tuple[float, float]:
+        """No WASF clip has its middle within 2 s of a reference's ends, so others place edges."""
+        if others := tuple(found for found in claim.assertions if found.detector != "wasf"):
+            return Claim(others).span()
+        if self.scores.keys() - {"wasf"}:
+            return claim.span()
+        (start_s, end_s), zero_s = claim.span(), claim.best.offset_s
+        last_s, reach_s = zero_s + self.reference.seconds, CLIP_S / 2 + SOUND_STEPS_S["wasf"]
+        return (
+            zero_s if start_s < zero_s + reach_s else start_s,
+            last_s if end_s > last_s - reach_s else end_s,
+        )
 
     def covered_by(self, other: "Track") -> bool:
         common_s = min(self.end_s, other.end_s) - max(self.start_s, other.start_s)
