@@ -2,9 +2,11 @@
 
 import asyncio
 import atexit
+import fcntl
 import functools
 import hashlib
 import json
+import secrets
 import shutil
 import signal
 import socket
@@ -57,11 +59,19 @@ def classpath() -> str:
     """Maven resolves the jars once; the answer is kept beside its repository."""
     name = f"cbcdmon-broker-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}.classpath"
     kept = Path.home() / ".m2" / name
-    if not kept.exists() or not all(Path(jar).exists() for jar in kept.read_text().split(":")):
-        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath"
-        command = ["mvn", "-B", "-q", "-f", POM, goal, f"-Dmdep.outputFile={kept}"]
-        subprocess.run(command, check=True, capture_output=True, timeout=240)
-    return kept.read_text()
+    kept.parent.mkdir(exist_ok=True)
+    with POM.open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Test processes run side by side.
+        if not kept.exists() or not all(Path(jar).exists() for jar in kept.read_text().split(":")):
+            goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath"
+            command = ["mvn", "-B", "-q", "-f", POM, goal, f"-Dmdep.outputFile={kept}"]
+            subprocess.run(command, check=True, capture_output=True, timeout=240)
+        return kept.read_text()
+
+
+def _quiet_port() -> int:
+    """Below those that the system hands out, so that nobody takes it during a restart."""
+    return free_port(preferred=10_000 + secrets.randbelow(8000))
 
 
 class Broker:
@@ -71,7 +81,7 @@ class Broker:
         self.folder, self.certificate = folder, folder / "broker.pem"
         self.ports: dict[str, int] = {}
         for name in ("control", "plain", "tls", "sasl", "far", "relay"):
-            while (port := free_port()) in self.ports.values():
+            while (port := _quiet_port()) in self.ports.values():
                 pass
             self.ports[name] = port
         self.address = self.listener("plain")
