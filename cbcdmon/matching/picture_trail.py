@@ -127,7 +127,7 @@ class PictureTrail(Trail):
         """Move the edge to a scouted picture, if that clearly agrees."""
         sign, earlier = edge.direction, self._agreed[edge.direction]
         reference_s = self.alignment.reference_s(picture.stream_s)
-        reach_s = 0.16 if self.seconds < 8 else 0.08
+        reach_s = 0.28 if self.seconds < 6 else 0.12  # at first the speed may be 10% off
         frames = frames_between(self.reference, reference_s - reach_s, reference_s + reach_s)
         if (
             not len(frames)
