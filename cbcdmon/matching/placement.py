@@ -12,7 +12,7 @@ from cbcdmon.fingerprint.proxy import HEIGHT, WIDTH
 
 GRID = (WIDTH // 2, HEIGHT // 2)  # the size at which pictures are compared
 LEAST_VISIBLE = 0.22  # of the reference; a portrait crop of a 16:9 picture shows 0.32
-SMALLEST_SIDE = 0.15  # of the stream's picture
+SMALLEST_SIDE = 0.15  # of the stream's picture; a portrait inset may be half as wide
 _CORNERS = np.array([[[0, 0], [1, 0], [1, 1], [0, 1]]], float)
 
 
@@ -64,7 +64,8 @@ class Placement:
         sides = np.abs(self.corners - self.corners[[1, 2, 3, 0]])
         along, across = sides[range(4), [0, 1, 0, 1]], sides[range(4), [1, 0, 1, 0]]
         return bool(
-            along.min() > SMALLEST_SIDE
+            along.max() > SMALLEST_SIDE
+            and along.min() > SMALLEST_SIDE / 2
             and (across / along).max() < 1.5
             and max(along[0] / along[2], along[2] / along[0]) < 1.6
             and max(along[1] / along[3], along[3] / along[1]) < 1.6

@@ -115,6 +115,20 @@ def test_sound_out_of_sync_is_one_airing_of_both_tracks(bench, late_s):
     assert found.alterations.tracks == ("picture", "sound")
 
 
+def test_a_portrait_reference_as_a_narrow_inset(bench):
+    upright = Footage(6)
+    bench.add("upright", Piece(upright, 8), encoding=Encoding((180, 320), sound_codec=None))
+
+    def inset(frame, time_s):
+        small = cv2.resize(upright.frame(time_s, (180, 320)), (63, 112), None, 0, 0, cv2.INTER_AREA)
+        frame[20:132, 400:463] = small
+        return frame
+
+    encoding = Encoding((480, 270), sound_codec=None)
+    (found,) = bench.air(Piece(FILLER, 7, alter_picture=inset), encoding=encoding)
+    assert (found.reference, round(found.alterations.region.width, 2)) == ("upright", 0.13)
+
+
 def test_two_copies_in_a_split_screen(bench):
     def split(frame, time_s):
         halves = [frame, OTHER.frame(1 + time_s, (480, 270))]
