@@ -114,5 +114,5 @@ def _span(start_s: float, end_s: float) -> str:
 
 def _scored(name: str, score: float, threshold: float) -> str:
     return (
-        f"  {name:22}{score:5.2f}  {'reaches' if score >= threshold else 'is under'} {threshold:g}"
+        f"  {name:22}{score:6.3f}  {'reaches' if score >= threshold else 'is under'} {threshold:g}"
     )

@@ -94,7 +94,8 @@ class PictureTrail(Trail):
                     self.walk(self.end, picture.stream_s + 0.5 / FPS)
                 lapse_s = LONGEST_LAPSE_S if self.end.doubt_s >= PATIENCE_S else LONGEST_DROPOUT_S
                 self.alive = picture.stream_s - self.end.stream_s < lapse_s
-                self.alive &= picture.stream_s < self.limit_s
+                # The frames just before a keyframe leave the decoder only after it.
+                self.alive &= picture.stream_s < self.limit_s + 0.25
         self._fix_start()
 
     def finish(self, now_s: float) -> None:

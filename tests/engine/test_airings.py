@@ -135,6 +135,12 @@ def test_the_verdict_does_not_depend_on_where_the_recording_was_cut(bench, encod
         assert found.reason == ("content_changed" if tail else "end_of_file")
 
 
+def test_a_copy_that_ends_on_a_keyframe_keeps_its_last_frame(bench):
+    bench.add("advert", Piece(ADVERT, 5))
+    (found,) = bench.air(Piece(Footage(3), 3), Piece(ADVERT, 5), AFTER, encoding=MUTE)
+    assert (found.stream_start, found.stream_end) == pytest.approx((3, 8), abs=0.001)
+
+
 def test_the_verdict_does_not_depend_on_packet_sizes_or_the_gop(bench):
     bench.add("advert", Piece(ADVERT, 8))
     for gop, codec in ((12, "ac3"), (50, "aac"), (250, "mp2")):
