@@ -17,6 +17,9 @@ from cbcdmon.media.pictures import Frame
 
 __all__ = ["Effort", "Engine"]
 
+# Enough for a stream that runs ahead of a live reference. It is most of a worker's memory.
+BUFFER_S = 42.0
+
 
 class Engine:
     """`now` maps stream seconds to UTC, for references that expire. `live` holds feeds."""
@@ -28,7 +31,7 @@ class Engine:
         now: Callable[[float], datetime | None] = lambda _: None,
         live: Library | None = None,
     ) -> None:
-        self.buffer = PacketBuffer()
+        self.buffer = PacketBuffer(BUFFER_S)
         self.effort = Effort.FULL
         self._libraries = [library, live] if live else [library]
         self._watcher: Watcher = make_watcher(library, self.buffer, live)

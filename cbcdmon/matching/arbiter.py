@@ -96,8 +96,11 @@ class Arbiter:
         for later in (h for h in self.open if h.proven):
             for earlier in (h for h in self.open if h is not later):
                 for trail in later.trails:
+                    second: Track = "sound" if trail.track == "picture" else "picture"
+                    old, new = earlier.span_s(second), later.span_s(second)
+                    outvoted = bool(old and new and old[1] < new[0] + 1 < new[1])
                     for other in earlier.of(trail.track):
-                        other.yield_to(trail)
+                        other.yield_to(trail, outvoted)
 
     def _rank(self) -> dict[Hypothesis, list[Hypothesis]]:
         """The best explanations, each with the hypotheses that it silences."""

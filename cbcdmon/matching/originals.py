@@ -9,7 +9,7 @@ from cbcdmon.fingerprint import proxy, spectrum
 from cbcdmon.library.catalogue import Reference
 from cbcdmon.library.store import Library
 
-CACHED_PICTURE_CHUNKS = 24  # 0.7 MB each
+CACHED_PICTURE_CHUNKS = 16  # 0.7 MB each
 CACHED_SOUND_CHUNKS = 96  # 54 kB each
 
 

@@ -70,10 +70,11 @@ class Trail:
         """The stream has ended."""
         self.alive = False
 
-    def yield_to(self, later: "Trail") -> None:
+    def yield_to(self, later: "Trail", outvoted: bool) -> None:
         """End where a later trail starts, if that fits the stream clearly better from there on.
 
-        After an edit within one scene or one tune, the old alignment still fits a little.
+        After an edit within one scene or one tune, the old alignment still fits a little. If its
+        other track has gone over to the later alignment, it is `outvoted`, and any lead will do.
         """
         from_s = later.start.stream_s
         if not self.start.stream_s + 1 < from_s < self.end.stream_s - 0.1:
@@ -83,7 +84,8 @@ class Trail:
         if self.region and later.region and self.region.overlap(later.region) < SAME_REGION:
             return
         since = [stretch for stretch in self._stretches if stretch.stream_s > from_s]
-        behind = sum((later.level - self.clear_lead - s.level) * s.seconds for s in since)
+        lead = 0 if outvoted else self.clear_lead
+        behind = sum((later.level - lead - s.level) * s.seconds for s in since)
         if behind > 0:
             self.end.move(from_s)
             self.proof -= sum(stretch.proof for stretch in since)

@@ -27,7 +27,7 @@ SCOUT_STEP_S = 2.0
 PATIENCE_S = 3.1
 # Frames this long before a stretch are decoded with it, as the next request often wants them.
 LEAD_IN_S = 0.5
-CACHED_FRAMES = 500
+CACHED_FRAMES = 250
 # No picture comes this long before one that precedes it in decode order.
 _REORDER_S = 2.0
 
