@@ -1,4 +1,4 @@
-"""The last minute or so of compressed packets."""
+"""The latest compressed packets."""
 
 from bisect import bisect_right
 from collections import deque
