@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from datetime import datetime
 
-import av
-
 from cbcdmon.engine.gate import Gate
 from cbcdmon.engine.profiles import make_watcher
 from cbcdmon.engine.watcher import Effort, Watcher
@@ -41,10 +39,6 @@ class Engine:
     def latest(self) -> Frame | None:
         """The last frame that was looked at."""
         return self._watcher.latest
-
-    @property
-    def latest_frame(self) -> av.VideoFrame | None:
-        return self.latest.raw if self.latest else None
 
     @property
     def frames_decoded(self) -> int:

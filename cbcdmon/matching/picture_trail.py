@@ -53,7 +53,6 @@ class PictureTrail(Trail):
         super().__init__(sighting.reference, timing.alignment, picture.stream_s, FORGIVENESS)
         self._seen, self._originals, self._steady = seen, originals, timing.steady
         self.placement = sighting.placement
-        self.margin = timing.margin
         self.motion = self.moving_s = 0.0
         self._key_texture, self._key_motion = sighting.texture, 0.0
         self._agreed = {-1: picture, 1: picture}
