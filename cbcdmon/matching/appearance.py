@@ -18,6 +18,7 @@ MOTION_FLOOR = 1.2
 # Motion with this much energy, about as many moving cells, counts half.
 HALF_ACTIVE = 6.0
 BLANK_TEXTURE = 12.0
+MOST_SHAKE = 4  # cells each way
 
 
 @functools.cache
@@ -48,6 +49,30 @@ def detail(frames: Array) -> Array:
 
 def stream_detail(grays: list[Array], placement: Placement) -> Array:
     return detail(np.stack([placement.undo(gray) for gray in grays]))
+
+
+def registered(seen: Array, originals: Array, visible: Array) -> Array:
+    """Each of the stream's details, slid onto its original: a hand-held camera wanders."""
+    inner = np.s_[:, MOST_SHAKE:-MOST_SHAKE, MOST_SHAKE:-MOST_SHAKE]
+    shown, wanted = (
+        texture(side, visible).reshape(side.shape).astype(np.float32) for side in (seen, originals)
+    )
+    slid = seen.copy()
+    for row, template in enumerate(wanted[inner]):
+        fits = cv2.matchTemplate(shown[row], template, cv2.TM_CCORR_NORMED)
+        _, best, _, (x, y) = cv2.minMaxLoc(fits)
+        if best > 0.3 and 0 < min(x, y) and max(x, y) < 2 * MOST_SHAKE:
+            across = x - MOST_SHAKE + _summit(*fits[y, x - 1 : x + 2])
+            down = y - MOST_SHAKE + _summit(*fits[y - 1 : y + 2, x])
+            matrix = np.array([[1, 0, across], [0, 1, down]], float)
+            flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+            slid[row] = cv2.warpAffine(seen[row], matrix, GRID, None, flags, cv2.BORDER_REPLICATE)
+    return slid
+
+
+def _summit(before: float, top: float, after: float) -> float:
+    """Where the parabola through three values peaks, from the middle one."""
+    return (after - before) / (2 * (2 * top - before - after) + 1e-6)
 
 
 def texture(details: Array, visible: Array) -> Array:

@@ -175,6 +175,9 @@ def synchronise(
     columns = (offsets[:, None] + steps[:, None] - frames[LAG]).clip(-1, len(frames) - LAG)
     best: Timing | None = None
     for steady in (False, True):
+        if steady:
+            supposed = sighting.frame - frames[0] + np.rint(times_s * FPS).astype(int)
+            seen = look.registered(seen, details.take(supposed, 0, mode="clip"), placement.visible)
         moves = look.motion(details[:-LAG], details[LAG:], placement.visible, steady)
         changes = look.motion(seen[earlier[rows]], seen[rows], placement.visible, steady)
         lively = look.lively_cells(moves)

@@ -141,6 +141,8 @@ class PictureTrail(Trail):
                 break
             visible = self.placement.visible
             pair = look.stream_detail([earlier.gray, picture.gray], self.placement)
+            if self._steady:
+                pair = look.registered(pair, details[[-1, len(frames) // 2]], visible)
             seen = look.unit(look.texture(pair[1:], visible))[0]
             textures = look.unit(look.texture(details[:-1], visible)) @ seen
             moves = look.motion(details[-1:], details[:-1], visible, self._steady)
@@ -214,6 +216,8 @@ class PictureTrail(Trail):
         last = round(self.reference.seconds * FPS) - 1
         details = look.detail(self._originals.pictures(self.reference, frames.clip(0, last)))
         aligned -= frames[0]
+        if self._steady:
+            seen = look.registered(seen, details[aligned], visible)
         shown, textures = look.texture(seen, visible), look.texture(details, visible)
         near = look.unit(shown) @ look.unit(textures).T
         near = near[rows[:, None], aligned[rows, None] + (-1, 0, 1)]
