@@ -38,6 +38,7 @@ FREE_TRIES = 2
 LIKELY_MOTION = 0.45
 FORGET_S = 30.0
 LEAST_STRENGTH = 0.12
+LONG_MOTION_S = 2.3
 # Leads that come to nothing run up a debt, in seconds of stream that must pass to clear it. Past
 # the limit only the best lead is tried, so hundreds of references from one studio stay affordable.
 PLACING_COST = 0.3
@@ -62,13 +63,19 @@ def _around(span_s: tuple[float, float], sighting: Sighting) -> tuple[float, flo
     return min(span_s[0], at_s - 1.0), max(span_s[1], at_s + 1.0)
 
 
-def _distinctness(motion: float, margin: float) -> float:
+def _distinctness(trail: PictureTrail, margin: float) -> float:
     """1 or more where the motion cannot be the same scene's at another time.
 
     A conveyor belt or a gesture resembles itself at many offsets. So a modest correlation needs a
-    wide margin over other offsets; only a high one, as in a loop, needs none.
+    wide margin over other offsets; only a high one, as in a loop, needs none. The best of many
+    offsets is flattered by a short stretch, so a margin counts for more over a long one.
     """
-    return max(motion + 0.4 * margin + 0.1, motion / 0.85, min(margin / 0.78, motion / 0.33))
+    motion = trail.motion
+    if abs(trail.alignment.speed - 1) > 0.05:  # each further speed is a further chance to fit
+        margin *= 0.8
+    if trail.moving_s < LONG_MOTION_S:
+        return max(motion + 0.4 * margin + 0.1, motion / 0.85, min(margin / 0.85, motion / 0.33))
+    return max(motion + 0.55 * margin + 0.05, motion / 0.85, min(margin / 0.75, motion / 0.33))
 
 
 class PictureSuspects:
@@ -160,7 +167,7 @@ class PictureSuspects:
         trail = PictureTrail(self._seen, self._originals, sighting, timing)
         trail.walk(trail.end, end_s)
         trail.walk(trail.start, start_s)
-        if (distinctness := _distinctness(trail.motion, timing.margin)) < 1:
+        if (distinctness := _distinctness(trail, timing.margin)) < 1:
             self._reject(sighting, "distinctness", distinctness, 1)
             return None
         if trail.proof < 1:

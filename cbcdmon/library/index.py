@@ -118,7 +118,7 @@ class Table:
             return
         order = postings.keys.argsort()
         columns = {
-            "reference": np.full(len(order), number, np.uint32),
+            "reference": np.full(len(order), number, "<u2" if number < 1 << 16 else "<u4"),
             "reference_ms": postings.reference_ms,
             **postings.columns,
         }
