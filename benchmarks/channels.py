@@ -59,11 +59,13 @@ def main() -> None:
                 time.sleep(options.stagger / options.streams)
             cpu_s, senders_s, began_s = daemon.cpu_s(), time.process_time(), time.monotonic()
             lags_s: list[float] = []
+            added_mb: list[float] = []
             while (elapsed_s := time.monotonic() - began_s) < options.seconds:
                 lags_s += daemon.by_stream("cbcdmon_stream_lag_seconds").values()
+                if elapsed_s > options.seconds / 2 + 10 * len(added_mb):
+                    added_mb.append((daemon.memory_mb() - idle_mb) / options.streams)
                 time.sleep(1)
             cpu_s, senders_s = daemon.cpu_s() - cpu_s, time.process_time() - senders_s
-            added_mb = (daemon.memory_mb() - idle_mb) / options.streams
             skipped_s = sum(daemon.by_stream("cbcdmon_stream_skipped_seconds_total").values())
             reduced_s = sum(daemon.by_stream("cbcdmon_stream_reduced_seconds_total").values())
             played_s = {name: time.monotonic() - at_s for name, at_s in started_s.items()}
@@ -82,7 +84,8 @@ def main() -> None:
     print(f", p99 {np.percentile(lags_s, 99):.2f} s")
     print(f"cores                  daemon {cpu_s / elapsed_s:.2f}", end="")
     print(f", senders {senders_s / elapsed_s:.2f}")
-    print(f"PSS                    idle {idle_mb:.0f} MB, per added stream {added_mb:.0f} MB")
+    print(f"PSS                    idle {idle_mb:.0f} MB; per added stream", end="")
+    print(f", mean {np.mean(added_mb):.0f} MB, most {max(added_mb):.0f} MB")
     print(f"shed                   reduced {reduced_s:.0f} s, skipped {skipped_s:.0f} s")
     print(f"disconnections         {downs}")
     print(f"airings missed         {(aired - found).total()} of {aired.total()}")

@@ -20,7 +20,7 @@ FORMATS = {
     "1080p, 0.5 s GOPs": f"{H264} -g 12 -bf 3",
     "1080p, 10 s GOPs": f"{H264} -g 250 -bf 3",
     "1080i MPEG-2": "-c:a mp2 -c:v mpeg2video -b:v 15M -g 12 -bf 2 -flags +ilme+ildct",
-    "1080p50 HEVC": "-c:a copy -r 50 -c:v libx265 -preset ultrafast -b:v 6M "
+    "1080p50 HEVC": "-c:a copy -vf framerate=50 -c:v libx265 -preset ultrafast -b:v 6M "
     "-x265-params keyint=100:min-keyint=100:log-level=none",
     "576p H.264": f"{H264.replace('6M', '2M')} -s 720x576 -g 50 -bf 3",
     "Radio": "-vn -c:a copy",

@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from cbcdmon.cli.common import complain, media_files
+from cbcdmon.engine.floor import floor_settings
 from cbcdmon.engine.profiles import load_recipe
 from cbcdmon.engine.uniform.profile import Profile
 from cbcdmon.errors import InputError, UsageError
@@ -48,9 +49,15 @@ def evaluate(options: argparse.Namespace) -> int:
         if options.learn and len(trial.cases) < FEWEST_CASES_TO_LEARN + options.tolerate:
             raise UsageError(f"--learn needs {FEWEST_CASES_TO_LEARN} cases more than it tolerates")
         with open_bench(trial, recipe, note, complain) as bench:
-            papers = options.learn or options.compare
-            groups = _study(bench, options) if papers else by_cell(bench.scan())
+            if not (options.learn or options.compare):
+                groups = by_cell(bench.scan())
+            elif recipe.profile == "default":
+                groups = by_cell(_learn_floor(bench, options))
+            else:
+                groups = _study(bench, options)
             reference_hours = bench.reference_hours
+    if options.learn or options.compare:
+        complain("these figures come from the cases that the thresholds were learned on")
     _print(groups, reference_hours, options)
     return 1 if failures else 0
 
@@ -63,11 +70,8 @@ def _recipe(options: argparse.Namespace) -> Recipe:
             recipe = library.recipe
     else:
         recipe = load_recipe(options.profile or "default")
-    if recipe.profile == "default" and (options.learn or options.compare):
-        raise UsageError(
-            "--learn and --compare are for the profiles multimodal and tree; "
-            "the default profile compares pixels and sound, and has nothing to learn"
-        )
+    if recipe.profile == "default" and options.compare:
+        raise UsageError("--compare is for the profiles multimodal and tree")
     return recipe
 
 
@@ -107,22 +111,30 @@ def _trial(
     return trial
 
 
+def _learn_floor(bench: Bench, options: argparse.Namespace) -> list[Outcome]:
+    bench.library.set_settings(b"")
+    outcomes = bench.scan()
+    floor = calibration.learn_floor(outcomes, options.tolerate)
+    bench.library.set_settings(floor_settings(floor))
+    _keep(options.library, bench.library.settings, {"least_score": floor})
+    return bench.scan() if floor else outcomes
+
+
+def _keep(folder: Path, settings: bytes, thresholds: Mapping[str, object]) -> None:
+    with Library.open(folder) as library:
+        library.set_settings(settings)
+    complain(f"{folder} now has the thresholds {json.dumps(thresholds)}")
+
+
 def _study(bench: Bench, options: argparse.Namespace) -> dict[str, list[Outcome]]:
     cases = bench.observe()
-    profile = calibration.with_equalisation(
-        Profile.from_bytes(bench.library.recipe.settings), cases
-    )
+    profile = calibration.with_equalisation(Profile.from_bytes(bench.library.settings), cases)
     bench.note("learning thresholds")
     if options.learn:
         profile = calibration.with_thresholds(
             bench.library, profile, cases, tolerated=options.tolerate
         )
-        with Library.open(options.library) as library:
-            library.set_settings(profile.to_bytes())
-        complain(
-            f"{options.library} now has the thresholds {json.dumps(asdict(profile.fusion_rule))}"
-        )
-    complain("these figures come from the cases that the thresholds were learned on")
+        _keep(options.library, profile.to_bytes(), asdict(profile.fusion_rule))
     if options.compare:
         return dict(compare(bench.library, profile, cases, options.tolerate))
     return by_cell([calibration.replay(bench.library, profile, case) for case in cases])

@@ -4,6 +4,7 @@ A blocked read cannot be cancelled, so a thread of its own does the reading and 
 killing itself. Reconnecting means a new process, which leaves nothing to leak.
 """
 
+import ctypes
 import os
 import select
 import signal
@@ -26,6 +27,9 @@ from cbcdmon.media.live import LiveSource, SourceError
 BATCH_S = 0.1
 # The supervisor kills a hung worker well before this. The alarm is for when it is dead too.
 ALARM_S = 300
+# glibc keeps freed memory unless it is asked, and confirming a copy frees tens of megabytes.
+TRIM_EVERY_S = 5.0
+_LIBC = ctypes.CDLL(None)
 
 
 def main(job: Job, supervisor: socket.socket) -> None:
@@ -91,7 +95,7 @@ class _Connection:
         task = make_task(self._job, source.clock)
         examiner = Examiner(self._job.stream, task, source.clock, self._send)
         backlog = self._reader.backlog
-        alive_s = beat_s = time.monotonic()
+        alive_s = beat_s = trimmed_s = time.monotonic()
         down = None
         while down is None:
             failure = self._reader.failure  # Read first: packets before it are still examined.
@@ -114,6 +118,9 @@ class _Connection:
                 # A multiplex that is laid out anew can starve one track. Reopening finds it again.
                 if track := examiner.starved_track(3 * self._job.stall_s):
                     down = Down(events.STREAM_LOST, f"the {track} has stopped")
+            if beat_s >= trimmed_s + TRIM_EVERY_S:
+                trimmed_s = beat_s
+                _LIBC.malloc_trim(0)
             down = down or (failure if drained else None)
             down = self._told_to_stop(BATCH_S if drained and not down else 0) or down
         examiner.finish(down.reason)

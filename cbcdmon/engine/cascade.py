@@ -37,7 +37,7 @@ class Cascade:
         self.arbiter = Arbiter(numbers)
         self._matches: deque[FrameMatches] = deque(maxlen=KEPT_MATCHES)
         self.suspects = PictureSuspects(seen, originals, trace)
-        self._library, self._originals, self._seen = originals.library, originals, seen
+        self._library, self.originals, self._seen = originals.library, originals, seen
         self._sound_scout = SoundScout(self._library)
         self._trace = trace
         self._last_leads: tuple[float, list[PictureLead]] = (0.0, [])
@@ -85,7 +85,7 @@ class Cascade:
                 speed = alignment.measured_speed
                 where = (hypothesis.reference.number, at_s, alignment.reference_s(at_s))
                 lead = SoundLead(*where, 0.7, 0, speed, speed, 0 if speed == 1 else 0.01)
-                trail = sound_trail.search(heard, self._originals, hypothesis.reference, lead)
+                trail = sound_trail.search(heard, self.originals, hypothesis.reference, lead)
                 if trail and trail.proof > PROMISING_SOUND:
                     self._adopt(trail)
 
@@ -94,7 +94,7 @@ class Cascade:
         self._observe(matches)
         for lead in leads:
             if self._is_new(lead) and (reference := self._library.by_number(lead.number)):
-                trail = sound_trail.search(heard, self._originals, reference, lead)
+                trail = sound_trail.search(heard, self.originals, reference, lead)
                 if trail and trail.proof > PROMISING_SOUND:
                     self._adopt(trail)
                 else:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 
+from cbcdmon.engine.floor import read_floor
 from cbcdmon.engine.gate import Gate
 from cbcdmon.engine.profiles import make_watcher
 from cbcdmon.engine.watcher import Effort, Watcher
@@ -15,9 +16,6 @@ from cbcdmon.media.pictures import Frame
 
 __all__ = ["Effort", "Engine"]
 
-# Enough for a stream that runs ahead of a live reference. It is most of a worker's memory.
-BUFFER_S = 42.0
-
 
 class Engine:
     """`now` maps stream seconds to UTC, for references that expire. `live` holds feeds."""
@@ -29,11 +27,12 @@ class Engine:
         now: Callable[[float], datetime | None] = lambda _: None,
         live: Library | None = None,
     ) -> None:
-        self.buffer = PacketBuffer(BUFFER_S)
+        self.buffer = PacketBuffer()
         self.effort = Effort.FULL
         self._libraries = [library, live] if live else [library]
         self._watcher: Watcher = make_watcher(library, self.buffer, live)
-        self._gate = Gate(stream_id, self._policy_of, now)
+        least_score = read_floor(library.settings) if library.profile == "default" else 0.0
+        self._gate = Gate(stream_id, self._policy_of, now, least_score)
 
     @property
     def latest(self) -> Frame | None:

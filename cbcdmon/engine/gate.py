@@ -20,7 +20,9 @@ class Gate:
         stream_id: str,
         policy_of: Callable[[str], Policy | None],
         now: Callable[[float], datetime | None],
+        least_score: float,
     ) -> None:
+        self._least_score = least_score
         self._stream_id, self._policy_of, self._now = stream_id, policy_of, now
         self._sent: dict[int, Finding] = {}
 
@@ -29,7 +31,7 @@ class Gate:
         for finding in findings:
             last = self._sent.get(finding.number)
             if last is None:
-                if not self._allows(finding):
+                if finding.score < self._least_score or not self._allows(finding):
                     continue
                 last = replace(finding, kind="started", reason=None, score_history=())
                 self._sent[finding.number] = last

@@ -78,6 +78,7 @@ class CascadeWatcher:
         else:
             picture, telling = scout_picture(self._seen, packet)
             if picture:
+                self._rest()
                 query = describe(picture, self._vocabulary) if telling else None
                 for cascade in self._cascades:
                     cascade.see(query, picture.stream_s)
@@ -96,6 +97,11 @@ class CascadeWatcher:
         findings = [found for c in self._cascades for found in c.decide(now_s, final_reason)]
         self._due_s = min(cascade.suspects.due_s for cascade in self._cascades)
         return findings
+
+    def _rest(self) -> None:
+        if self._seen.reader.rest():
+            for cascade in self._cascades:
+                cascade.originals.rest()
 
     def _listen(self, ears: Ears, last: bool = False) -> bool:
         news = False

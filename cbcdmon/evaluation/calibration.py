@@ -1,7 +1,7 @@
-"""Learns a papers' profile's score normalisation and thresholds from recordings with known copies.
+"""Learns a profile's score normalisation and thresholds from recordings with known copies.
 
-Looking frames up is the costly part, so it is done once and kept on disk. Any matcher, detectors
-and thresholds can then be replayed over it.
+For the papers' profiles, looking frames up is the costly part, so it is done once and kept on disk.
+Any matcher, detectors and thresholds can then be replayed over it.
 """
 
 import pickle
@@ -16,6 +16,7 @@ from cbcdmon.engine.uniform.search import Observation, Searcher
 from cbcdmon.engine.uniform.tracker import SILENCED
 from cbcdmon.engine.uniform.verifier import Glimpse, Verifier
 from cbcdmon.engine.uniform.watcher import Judge
+from cbcdmon.errors import InputError
 from cbcdmon.evaluation.metrics import Outcome, judge
 from cbcdmon.evaluation.trial import Case
 from cbcdmon.findings import END_OF_FILE
@@ -88,11 +89,10 @@ def with_thresholds(
     """
 
     def ceiling(by_case: Iterable[Iterable[float]]) -> float:
-        peaks = sorted((max(scores, default=0.0) for scores in by_case), reverse=True)
-        return peaks[tolerated] if len(peaks) > tolerated else 0.0
+        return _ceiling(by_case, tolerated)
 
     def beyond(score: float) -> float:
-        return round(score + margin * min(score, 1 - score) + 1e-4, 4)
+        return _beyond(score, margin)
 
     false = [_false_claims(library, profile, observed) for observed in cases]
     scores = [[claim.scores for _, claim in claims] for claims in false]
@@ -109,6 +109,30 @@ def with_thresholds(
         top = ceiling(_verify(library, profile, learned, *pair) for pair in pairs)
         learned = replace(learned, verified=beyond(top) if top else profile.thresholds.verified)
     return replace(profile, thresholds=learned)
+
+
+def learn_floor(outcomes: Sequence[Outcome], tolerated: int) -> float:
+    """For the default profile: the least score that keeps all but `tolerated` cases quiet."""
+    if not (top := _ceiling((outcome.false_alarms for outcome in outcomes), tolerated)):
+        return 0.0
+    floor = _beyond(top, MARGIN)
+    hits = [score for outcome in outcomes for score in outcome.hits]
+    if sum(score < floor for score in hits) > len(hits) / 2:
+        worst = next(outcome for outcome in outcomes if top in outcome.false_alarms)
+        raise InputError(
+            f"nothing was learned: the false alarm in {worst.case.stream} scores {top:.4f}, as "
+            "high as most true copies. If the footage repeats itself there, use --tolerate"
+        )
+    return floor
+
+
+def _ceiling(by_case: Iterable[Iterable[float]], tolerated: int) -> float:
+    peaks = sorted((max(scores, default=0.0) for scores in by_case), reverse=True)
+    return peaks[tolerated] if len(peaks) > tolerated else 0.0
+
+
+def _beyond(score: float, margin: float) -> float:
+    return round(score + margin * min(score, 1 - score) + 1e-4, 4)
 
 
 def _second(values: Iterable[float]) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from cbcdmon.engine.floor import read_floor
 from cbcdmon.engine.trace import Trace
 from cbcdmon.engine.watcher import CascadeWatcher, Effort
 from cbcdmon.errors import UsageError
@@ -24,6 +25,7 @@ class Explanation:
     trace: Trace
     detections: list[Finding]  # of any reference, before policy
     stream_seconds: float
+    least_score: float
 
     def lines(self) -> Iterator[str]:
         own = [found for found in self.detections if found.reference == self.reference.id]
@@ -82,6 +84,8 @@ class Explanation:
         if own and (policy := self.reference.policy) != Policy():
             rules = ", ".join(f"{key} {value}" for key, value in vars(policy).items() if value)
             yield f"Its policy can hold an alert back: {rules}."
+        if own and self.least_score:
+            yield f"The library holds back alerts that score under {self.least_score:g}."
         if own:
             return
         if any(hypothesis.proven for hypothesis in self.trace.hypotheses):
@@ -105,7 +109,7 @@ def explain(library: Library, path: Path, reference_id: str) -> Explanation:
             buffer.append(packet)
             ended += [found for found in watcher.feed(packet, Effort.FULL) if found.kind == "ended"]
     ended += [found for found in watcher.finish(END_OF_FILE) if found.kind == "ended"]
-    return Explanation(reference, trace, ended, buffer.newest_s)
+    return Explanation(reference, trace, ended, buffer.newest_s, read_floor(library.settings))
 
 
 def _span(start_s: float, end_s: float) -> str:

@@ -56,6 +56,11 @@ def localisation_f1(found: Finding, copy: Copy) -> float:
     return _ratio(2 * max(min(ends) - max(starts), 0), sum(ends) - sum(starts)) or 0.0
 
 
+def _peak(found: Finding) -> float:
+    """A threshold on the score lets a detection through once it has reached it at any moment."""
+    return max([found.score, *(score for _, score in found.score_history)])
+
+
 def judge(case: Case, findings: Sequence[Finding], cpu_s: float = 0.0) -> Outcome:
     """A detection is right if it overlaps a copy of the reference that it names."""
     claimed: dict[Copy, list[Finding]] = {}
@@ -69,10 +74,10 @@ def judge(case: Case, findings: Sequence[Finding], cpu_s: float = 0.0) -> Outcom
         if overlaps and max(overlaps.values()) > 0:
             claimed.setdefault(max(overlaps, key=overlaps.__getitem__), []).append(found)
         else:
-            false_alarms.append(found.score)
+            false_alarms.append(_peak(found))
     return Outcome(
         case,
-        [max(found.score for found in group) for group in claimed.values()],
+        [max(map(_peak, group)) for group in claimed.values()],
         false_alarms,
         sum(len(group) - 1 for group in claimed.values()),
         [max(localisation_f1(found, copy) for found in group) for copy, group in claimed.items()],

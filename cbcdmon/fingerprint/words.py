@@ -44,11 +44,12 @@ class Vocabulary:
         np.savez(file, **{field.name: getattr(self, field.name) for field in fields(self)})
         return file.getvalue()
 
-    @classmethod
-    def from_bytes(cls, data: bytes) -> "Vocabulary":
+    @staticmethod
+    @functools.lru_cache(maxsize=1)
+    def from_bytes(data: bytes) -> "Vocabulary":
         try:
             with np.load(io.BytesIO(data)) as arrays:
-                return cls(*(arrays[field.name] for field in fields(cls)))
+                return Vocabulary(*(arrays[field.name] for field in fields(Vocabulary)))
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
             raise UsageError("the ORB vocabulary is not one that `cbcdmon train` wrote") from None
 

@@ -87,7 +87,12 @@ class Library:
     def recipe(self) -> Recipe:
         with self._reading() as txn:
             vocabularies = {name: bytes(data) for name, data in chunks.under(txn, "vocabulary/")}
-            return Recipe(self.profile, vocabularies, bytes(txn.get(b"settings") or b""))
+        return Recipe(self.profile, vocabularies, self.settings)
+
+    @property
+    def settings(self) -> bytes:
+        with self._reading() as txn:
+            return bytes(txn.get(b"settings") or b"")
 
     def version(self) -> int:
         """Rises with every change, by any process."""

@@ -61,7 +61,7 @@ def registered(seen: Array, originals: Array, visible: Array) -> Array:
     for row, template in enumerate(wanted[inner]):
         fits = cv2.matchTemplate(shown[row], template, cv2.TM_CCORR_NORMED)
         _, best, _, (x, y) = cv2.minMaxLoc(fits)
-        if best > 0.3 and 0 < min(x, y) and max(x, y) < 2 * MOST_SHAKE:
+        if best > 0.3 and min(x, y) > 0 and max(x, y) < 2 * MOST_SHAKE:
             across = x - MOST_SHAKE + _summit(*fits[y, x - 1 : x + 2])
             down = y - MOST_SHAKE + _summit(*fits[y - 1 : y + 2, x])
             matrix = np.array([[1, 0, across], [0, 1, down]], float)

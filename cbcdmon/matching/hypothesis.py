@@ -131,6 +131,15 @@ class Hypothesis:
         return max(self._outermost(-1).start.stream_s, 0.0)
 
     @property
+    def reference_start_s(self) -> float:
+        """In a pan, a wrong frame fits at a wrong place, so a later trail may know better."""
+        first = self._outermost(-1)
+        early = (t for t in self.of(first.track) if t.start.stream_s < first.start.stream_s + 1)
+        best = max(early, key=lambda t: t.level + first.clear_lead * (t is first))
+        late_s = (best.start.stream_s - first.start.stream_s) * best.alignment.speed
+        return max(best.reference_start_s - late_s, 0.0)
+
+    @property
     def end_s(self) -> float:
         last = self._outermost(1)
         return last.end.stream_s if not self.alive else self.newest.end.stream_s
@@ -142,7 +151,7 @@ class Hypothesis:
 
     @property
     def coverage(self) -> float:
-        aired_s = self._outermost(1).reference_end_s - self._outermost(-1).reference_start_s
+        aired_s = self._outermost(1).reference_end_s - self.reference_start_s
         return min(max(aired_s / self.reference.seconds, 0), 1)
 
     @property
@@ -189,7 +198,7 @@ class Hypothesis:
             stream_start=self.start_s,
             stream_end=self.end_s,
             stream_time=stream_time,
-            reference_start=self._outermost(-1).reference_start_s,
+            reference_start=self.reference_start_s,
             reference_end=last.reference_end_s,
             reference_seconds=self.reference.seconds,
             coverage=self.coverage,

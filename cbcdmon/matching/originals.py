@@ -19,6 +19,10 @@ class Originals:
         self._pictures = functools.lru_cache(CACHED_PICTURE_CHUNKS)(self._decode_pictures)
         self._sounds = functools.lru_cache(CACHED_SOUND_CHUNKS)(self._decode_sound)
 
+    def rest(self) -> None:
+        self._pictures.cache_clear()
+        self._sounds.cache_clear()
+
     def pictures(self, reference: Reference, frames: Array) -> Array:
         """These frames of the proxy. Those that it lacks are black."""
         found = np.zeros((len(frames), proxy.HEIGHT, proxy.WIDTH), np.uint8)

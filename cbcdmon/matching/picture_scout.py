@@ -55,6 +55,7 @@ def describe(picture: Picture, vocabulary: Vocabulary) -> PictureQuery:
         hashes += [dct_hash(square), dct_hash(cv2.flip(square, 1))]
         placements += [Placement.filling(region), Placement.filling(region, mirrored=True)]
     words = vocabulary.words(points.descriptors, DOUBTFUL_SPLITS)
+    points = replace(points, descriptors=np.zeros((0, 0), bool))  # half a megabyte, and done with
     return PictureQuery(picture, points, words, np.stack(hashes), placements)
 
 

@@ -145,6 +145,8 @@ def _fit_tempo(number: int, now_s: float, rows: Array) -> SoundLead | None:
     if len(set(rows[0].tolist())) < FEWEST_TRIPLES - 1:
         return None
     pitch = float(rows[2].mean())
+    if abs(pitch - 1) < 0.006 and np.ptp(rows[1] - rows[0]) < 1.3 * HOP_S:
+        return None
     tempos = np.append(np.arange(0.89, 1.115, 0.01), pitch)
     offsets = rows[1] - (rows[0] - now_s) * tempos[:, None]
     together = (np.abs(offsets[:, :, None] - offsets[:, None]) < 1.3 * HOP_S).sum(axis=2)

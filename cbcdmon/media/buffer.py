@@ -9,6 +9,8 @@ from cbcdmon.media.packets import Packet
 
 # Times that differ by less than this are the same time, rounded differently.
 EPSILON_S = 1e-4
+# Enough for a stream that runs ahead of a live reference. It is much of a worker's memory.
+BUFFER_S = 42.0
 # What a packet costs beside its data. It also bounds the count where time stands still.
 _OVERHEAD_BYTES = 400
 
@@ -19,7 +21,7 @@ class PacketBuffer:
     Picture packets are numbered in decode order, so that a decoder can keep its place.
     """
 
-    def __init__(self, seconds: float = 60.0, max_bytes: int = 192 << 20) -> None:
+    def __init__(self, seconds: float = BUFFER_S, max_bytes: int = 192 << 20) -> None:
         self.seconds, self.max_bytes = seconds, max_bytes
         self.size_bytes = 0
         self.newest_s = 0.0

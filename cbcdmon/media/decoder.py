@@ -55,6 +55,11 @@ class FrameDecoder:
         if self._context is not None:
             self._context.flush_buffers()
 
+    def close(self) -> None:
+        """Frees the decoder's pictures. It opens anew with the next packet."""
+        self.reset()
+        self._context = None
+
     def _open(self, codec: Codec) -> av.VideoCodecContext:
         context = cast("av.VideoCodecContext", av.CodecContext.create(codec.name, "r"))
         context.thread_count = 1

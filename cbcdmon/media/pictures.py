@@ -6,7 +6,6 @@ import math
 from collections import OrderedDict
 from dataclasses import dataclass
 
-import av
 from av.video.frame import PictureType
 
 from cbcdmon.arrays import Array
@@ -28,6 +27,8 @@ PATIENCE_S = 3.1
 # Frames this long before a stretch are decoded with it, as the next request often wants them.
 LEAD_IN_S = 0.5
 CACHED_FRAMES = 250
+# After this long without a request for frames, their decoder and cache are freed: 40 MB at 1080p.
+REST_S = 5.0
 # No picture comes this long before one that precedes it in decode order.
 _REORDER_S = 2.0
 
@@ -90,10 +91,7 @@ class PictureReader:
         self._due_s = SCOUT_STEP_S + 0.1
         self._gradual = False  # Intra refresh: "keyframes" only start to build a picture.
         self._ended = False
-
-    @property
-    def latest_frame(self) -> av.VideoFrame | None:
-        return self.latest.raw if self.latest else None
+        self._asked_s = math.inf
 
     @property
     def frames_decoded(self) -> int:
@@ -135,12 +133,22 @@ class PictureReader:
         self._due_s = packet.stream_s + SCOUT_STEP_S
         return frames[-1]
 
+    def rest(self) -> bool:
+        """Free what `between` has stopped using. True if that happened just now."""
+        if self._buffer.newest_s < self._asked_s + REST_S:
+            return False
+        self._asked_s, self._detail.number = math.inf, -1
+        self._detail.decoder.close()
+        self._cache.clear()
+        return True
+
     def flush(self) -> None:
         """The input has ended, so `between` may drain the decoder for the last frames."""
         self._ended = True
 
     def between(self, start_s: float, end_s: float) -> list[Picture]:
         """Every frame with `start_s <= stream_s < end_s` that the buffer can give yet."""
+        self._asked_s = self._buffer.newest_s
         times_s = self._frame_times_s(start_s - EPSILON_S, end_s - EPSILON_S)
         found = {time_s: self._cache[time_s] for time_s in times_s if time_s in self._cache}
         passed_s = -math.inf

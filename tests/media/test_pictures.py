@@ -40,7 +40,7 @@ def test_scouting_decodes_only_some_keyframes_and_gives_them_at_once(packets_of,
             seen.append(picture)
     assert numbers(seen) == list(scouted)
     assert reader.frames_decoded == len(seen)
-    assert reader.latest_frame.width == 320
+    assert reader.latest.raw.width == 320
 
 
 def test_a_long_gop_is_scouted_without_its_disposable_frames(packets_of):

@@ -1,14 +1,17 @@
 import json
+import shutil
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
 from cbcdmon.cli.main import main
 from cbcdmon.engine.uniform.profile import Profile
+from cbcdmon.evaluation.bench import open_bench
 from cbcdmon.evaluation.rendering import Plan, render_trial
 from cbcdmon.evaluation.synthetic import Encoding, Footage, Piece, write_programme
 from cbcdmon.evaluation.trial import Trial
-from cbcdmon.library.store import Library
+from cbcdmon.library.store import Library, default_recipe
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +74,32 @@ def test_learning_stores_thresholds_that_a_scan_then_follows(footage, trial, tmp
         assert scanned["all"][figure] == pytest.approx(learned["both/V5+A2"][figure], abs=0.01)
 
 
+def test_the_default_profile_learns_to_hold_back_its_false_alarms(footage, trial, tmp_path, capsys):
+    folder, known = tmp_path / "library", Trial.load(trial)
+    assert main(["add", "--library", str(folder), str(footage / "film0.mp4")]) == 0
+    capsys.readouterr()
+    with open_bench(known, default_recipe(), print, print) as bench:
+        found = sorted((o.hits[0], o.case.stream) for o in bench.scan() if o.hits)
+    capsys.readouterr()
+
+    def calling_false(stream):
+        """The trial, with one case's copy left out of its truth."""
+        shutil.copytree(trial, tmp_path / stream)
+        cases = [replace(c, copies=()) if c.stream == stream else c for c in known.cases]
+        Trial(tmp_path / stream, cases).save()
+        return tmp_path / stream
+
+    weakest, strongest = calling_false(found[0][1]), calling_false(found[-1][1])
+    assert evaluate(capsys, weakest, "--library", folder)["all"]["false_alarms"] == 1
+    evaluate(capsys, weakest, "--library", folder, "--learn")
+    assert main(["evaluate", str(strongest), "--library", str(folder), "--learn"]) == 1
+    assert f"the false alarm in {found[-1][1]}" in capsys.readouterr().err
+    after = evaluate(capsys, weakest, "--library", folder)["all"]
+    assert after["false_alarms"] == 0
+    assert after["recall"] >= 0.5
+    assert evaluate(capsys, trial, "--library", folder, "--learn")["all"]["missed"] == 0
+
+
 def test_comparisons_cover_features_matchers_and_depths(trial, tmp_path, capsys):
     own = tmp_path / "own.toml"
     own.write_text('base = "multimodal"\ndetectors = ["dct", "wasf"]')
@@ -84,7 +113,7 @@ def test_comparisons_cover_features_matchers_and_depths(trial, tmp_path, capsys)
     [
         (["--only", "V7"], "no part or alteration called 'V7'"),
         (["--learn"], "needs the --library"),
-        (["--compare"], "are for the profiles multimodal and tree"),
+        (["--compare"], "is for the profiles multimodal and tree"),
         (["--keep", "."], "name a new or empty folder"),
         (["--plot", "nowhere/plot.svg"], "a folder that exists"),
     ],

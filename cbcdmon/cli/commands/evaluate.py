@@ -1,7 +1,7 @@
 """Measure a profile on your own footage, under TRECVID's alterations.
 
-FOOTAGE is media files or folders, or a trial folder that --keep wrote. With --learn, a library of
-the multimodal or tree profile gets score normalisation and thresholds that suit the footage.
+FOOTAGE is media files or folders, or a trial folder that --keep wrote. With --learn, a library gets
+score normalisation and thresholds that suit the footage.
 """
 
 import argparse
@@ -60,14 +60,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
             f"--{name}", type=_number(float, 1e-12), default=default, metavar="X", help=about
         )
 
-    papers = parser.add_argument_group("the papers' profiles")
-    papers.add_argument(
+    thresholds = parser.add_argument_group("thresholds")
+    thresholds.add_argument(
         "--learn", action="store_true", help="store normalisation and thresholds in --library"
     )
-    papers.add_argument(
-        "--compare", action="store_true", help="compare features, matchers and pyramid depths"
+    thresholds.add_argument(
+        "--compare", action="store_true", help="compare a paper's features, matchers and depths"
     )
-    papers.add_argument(
+    thresholds.add_argument(
         "--tolerate",
         type=_number(int, 0),
         default=0,

@@ -23,8 +23,8 @@ from cbcdmon.media.demux import DEMUX_OPTIONS
 from cbcdmon.media.feeds.streams import ByteStream
 from cbcdmon.media.options import SourceOptions
 
-# What is kept while the worker is busy: 20 s at 6 Mb/s. Beyond it, new datagrams are lost.
-BACKLOG_BYTES = 16 << 20
+# What is kept while the reading thread waits: 8 s at 6 Mb/s. Beyond it, datagrams are lost.
+BACKLOG_BYTES = 6 << 20
 # A missing RTP datagram is given up once this many later ones have come.
 REORDER_DEPTH = 16
 _SIOCGIFADDR = 0x8915
