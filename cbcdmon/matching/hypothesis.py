@@ -80,6 +80,9 @@ class Hypothesis:
         for known in self.of(trail.track):
             if _shared_s(known, trail) > trail.seconds - 0.3 and known.level > trail.level - 0.03:
                 return
+            # After an edit within one tune, the old alignment fits faintly now and then.
+            if trail.proof < 1 and known.level > 2 * trail.level:
+                return
         for known in self.of(trail.track):
             known.alive &= not trail.alive or known.end.stream_s > trail.end.stream_s + 0.1
         self.trails.append(trail)
