@@ -56,7 +56,7 @@ class CascadeIndexer:
         self._seen = np.concatenate([self._seen, code])
         whole = dct_hash(gray)
         return [
-            ("orb", Postings.of(words.keys[new, 0], reference_s, code=code, place=place)),
+            ("orb", Postings.of(words.keys[new], reference_s, code=code, place=place)),
             ("dct", Postings.of(lsh.dct_keys(whole), reference_s, code=whole[0])),
         ]
 

@@ -20,6 +20,7 @@ from cbcdmon.matching.sound_trail import Heard
 # Keys in common that make an old picture or block of sound worth a second lookup.
 FEWEST_WORDS = 6
 FEWEST_HASHES = 4
+LIKELY_DOUBT = 0.5
 PICTURES_AGAIN = 2
 BLOCKS_EACH_SIDE = 2
 LONGEST_CATCH_UP_S = 8.0
@@ -50,7 +51,9 @@ class LiveCascade(Cascade):
         if self._lengths_s or self.arbiter.open:
             super().see(query, now_s)
         if query:
-            self._pictures.append((query, np.sort(query.words.keys, axis=None)))
+            self._pictures.append(
+                (query, np.sort(query.words.keys[query.words.doubt < LIKELY_DOUBT]))
+            )
 
     def hear(self, heard: Heard, query: SoundQuery) -> None:
         self.catch_up(query.stream_s)

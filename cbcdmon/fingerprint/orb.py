@@ -131,4 +131,8 @@ def pack_places(points: Points) -> Array:
 def unpack_places(places: Array) -> tuple[Array, Array]:
     """Positions and levels."""
     xy = (np.stack([places >> 9, places >> 3 & 63], axis=1) + 0.5) / (128, 64)
-    return xy, LEVELS - 1 - (places & 7).astype(int)
+    return xy, unpack_levels(places)
+
+
+def unpack_levels(places: Array) -> Array:
+    return LEVELS - 1 - (places & 7).astype(int)

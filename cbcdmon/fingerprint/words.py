@@ -21,13 +21,20 @@ VOCABULARY_FILE = "orb-words.npz"
 WORD_BITS = 22
 ROOT_BITS = 8
 SPLITS = WORD_BITS - ROOT_BITS
-DOUBTFUL_SPLITS = 2  # a query also tries the other side of this many; each doubles the lookups
+# A query also tries the other sides of its closest splits, as long as their distances add up to
+# under MOST_DOUBT. Raising that finds fainter copies, for more lookups.
+DOUBTFUL_SPLITS = 5
+MOST_DOUBT = 1.2
+_CROSSINGS = (np.arange(1 << DOUBTFUL_SPLITS) >> np.arange(DOUBTFUL_SPLITS)[:, None] & 1).astype(
+    np.float32
+)
 
 
 @dataclass(frozen=True)
 class Words:
-    """`keys[i]` holds descriptor i's word, then its next likeliest; `doubt` is 0 for the first."""
+    """A row for each word that descriptor `point` may have. Its likeliest has no `doubt`."""
 
+    point: Array
     keys: Array
     doubt: Array
     signatures: Array
@@ -53,18 +60,24 @@ class Vocabulary:
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
             raise UsageError("the ORB vocabulary is not one that `cbcdmon train` wrote") from None
 
-    def words(self, descriptors: Array, doubtful_splits: int = 0) -> Words:
+    def words(self, descriptors: Array, *, probe: bool = False) -> Words:
+        """One row for each descriptor, in order; with `probe`, its next likeliest words too."""
         vectors = signs(descriptors) @ self.projection
         cell = nearest(vectors, self.centres)
         sides = (vectors - self.centres[cell]) @ self.planes
         signatures = np.packbits(sides[:, SPLITS:] > 0, axis=1).view(np.uint64).ravel()
         word = cell << SPLITS | (sides[:, :SPLITS] > 0) @ (1 << np.arange(SPLITS))
-        keys, doubt = word[:, None], np.zeros((len(word), 1), np.float32)
+        word = word.astype(np.uint32)
+        if not probe:
+            return Words(np.arange(len(word)), word, np.zeros(len(word), np.float32), signatures)
         margins = np.abs(sides[:, :SPLITS])
-        for split in np.argsort(margins, axis=1).T[:doubtful_splits, :, None]:
-            keys = np.hstack([keys, keys ^ 1 << split])
-            doubt = np.hstack([doubt, doubt + np.take_along_axis(margins, split, axis=1)])
-        return Words(keys.astype(np.uint32), doubt, signatures)
+        closest = margins.argsort(axis=1)[:, :DOUBTFUL_SPLITS]
+        doubt = np.take_along_axis(margins, closest, axis=1) @ _CROSSINGS
+        flips = (1 << closest).astype(np.float32) @ _CROSSINGS
+        rows = np.flatnonzero(doubt <= MOST_DOUBT)
+        point = rows >> DOUBTFUL_SPLITS
+        keys = word[point] ^ flips.take(rows).astype(np.uint32)
+        return Words(point, keys, doubt.take(rows), signatures[point])
 
 
 def signs(descriptors: Array) -> Array:

@@ -10,7 +10,7 @@ from cbcdmon.arrays import Array
 from cbcdmon.fingerprint import lsh, orb
 from cbcdmon.fingerprint.borders import WHOLE, active_area, crop
 from cbcdmon.fingerprint.dct import dct_hash
-from cbcdmon.fingerprint.words import DOUBTFUL_SPLITS, Vocabulary, Words
+from cbcdmon.fingerprint.words import Vocabulary, Words
 from cbcdmon.library.index import Hits, Query
 from cbcdmon.library.record import CHUNK_S
 from cbcdmon.library.store import Library
@@ -21,7 +21,7 @@ from cbcdmon.media.pictures import Picture
 # Postings read for one picture. Raising it finds fainter copies in a large library, for CPU.
 ORB_BUDGET = 160_000
 DCT_BUDGET = 30_000
-SIGNATURE_BITS = 16  # raising it admits more true matches, and many more false ones
+SIGNATURE_BITS = 15  # raising it admits more true matches, and many more false ones
 DCT_BITS = 12
 FEWEST_POINTS = 4
 FEWEST_DCT_TABLES = 2
@@ -54,7 +54,7 @@ def describe(picture: Picture, vocabulary: Vocabulary) -> PictureQuery:
         square = cv2.resize(crop(small, region), (128, 128), interpolation=cv2.INTER_LINEAR)
         hashes += [dct_hash(square), dct_hash(cv2.flip(square, 1))]
         placements += [Placement.filling(region), Placement.filling(region, mirrored=True)]
-    words = vocabulary.words(points.descriptors, DOUBTFUL_SPLITS)
+    words = vocabulary.words(points.descriptors, probe=True)
     points = replace(points, descriptors=np.zeros((0, 0), bool))  # half a megabyte, and done with
     return PictureQuery(picture, points, words, np.stack(hashes), placements)
 
@@ -97,20 +97,20 @@ def seconded(
 
 def _by_words(library: Library, query: PictureQuery) -> list[PictureLead]:
     words = query.words
-    probes = words.keys.shape[1]
-    codes = np.repeat(words.signatures, probes)
     hits = library.lookup(
-        "orb", Query(words.keys, ORB_BUDGET, np.exp(words.doubt), codes, SIGNATURE_BITS)
+        "orb", Query(words.keys, ORB_BUDGET, np.exp(words.doubt), words.signatures, SIGNATURE_BITS)
     )
     if len(hits) < FEWEST_POINTS:
         return []
-    point = hits.query // probes
+    point = words.point[hits.query]
     side = hits.reference.astype(np.int64) * 2 + query.points.mirrored[point]
     chunk = hits.reference_ms // int(CHUNK_S * 1000)
     bins, member = np.unique(side << 32 | chunk, return_inverse=True)
     # A point that is found all over the library, or all through a reference, says less.
     _, twin, twins = np.unique(member << 32 | point, return_inverse=True, return_counts=True)
-    votes = np.bincount(member, np.bincount(point)[point] ** -0.35 / twins[twin] ** 0.75)
+    weights = np.bincount(point)[point] ** -0.35 / twins[twin] ** 0.75
+    zoom = query.points.level[point] - orb.unpack_levels(hits.columns["place"]) + orb.LEVELS
+    votes = _at_one_zoom(member, zoom, weights)
     leads: list[PictureLead] = []
     tried: list[int] = []
     order = np.argsort(-votes)[: 20 * MOST_LEADS]
@@ -128,6 +128,14 @@ def _by_words(library: Library, query: PictureQuery) -> list[PictureLead]:
     return leads
 
 
+def _at_one_zoom(member: Array, zoom: Array, weights: Array) -> Array:
+    """Each bin's votes for its likeliest change of size. Chance matches spread over all sizes."""
+    zooms, count = 2 * orb.LEVELS + 1, member.max() + 1
+    table = np.bincount(zoom * count + member, weights, zooms * count).reshape(zooms, count)
+    votes: Array = (table[1:-1] + 0.6 * (table[:-2] + table[2:])).max(axis=0)
+    return votes
+
+
 def _fit(
     library: Library, query: PictureQuery, hits: Hits, rows: Array, point: Array, alike_s: Array
 ) -> PictureLead | None:
@@ -140,7 +148,9 @@ def _fit(
     shape *= max(width, height) / np.array([width, height])
     scale = orb.LEVEL_RATIO ** (query.points.level[point] - level)[:, None] * shape
     mirrored = bool(query.points.mirrored[point[0]])
-    placement, fits = fit_points(xy, query.points.xy[point], scale, mirrored)
+    if not (found := fit_points(xy, query.points.xy[point], scale, mirrored, FEWEST_POINTS)):
+        return None
+    placement, fits = found
     votes = len(set(point[fits].tolist()))
     if votes < FEWEST_POINTS or not placement.plausible:
         return None

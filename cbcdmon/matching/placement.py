@@ -122,20 +122,23 @@ def _fit_motion(before: Array, after: Array) -> Array | None:
 
 
 def fit_points(
-    original: Array, seen: Array, scale: Array, mirrored: bool
-) -> tuple[Placement, Array]:
-    """The placement that most point matches agree on, and which those are.
+    original: Array, seen: Array, scale: Array, mirrored: bool, fewest: int
+) -> tuple[Placement, Array] | None:
+    """The placement that most point matches agree on, and which those are, if there are enough.
 
     Points are upright and know their size, so each match alone proposes a placement. `scale` is
     that size ratio along each axis, in shares.
     """
     scale = scale * (-1 if mirrored else 1, 1)
-    expected = (original - original[:, None]) * scale[:, None]
-    error = np.linalg.norm(seen - seen[:, None] - expected, axis=2)
+    across, down = ((original[:, n] - original[:, n, None]) * scale[:, n, None] for n in (0, 1))
+    x, y = seen.T
+    error = np.sqrt((x - x[:, None] - across) ** 2 + (y - y[:, None] - down) ** 2)
     alike = np.abs(np.log(scale[:, 1] / scale[:, 1, None])) < 0.35
-    slack = 0.025 * scale[:, 1, None].clip(0.5, 1.5) + 0.22 * np.linalg.norm(expected, axis=2)
+    slack = 0.025 * scale[:, 1, None].clip(0.5, 1.5) + 0.22 * np.sqrt(across**2 + down**2)
     agree = alike & (error < slack)
     fits = agree[agree.sum(axis=1).argmax()]
+    if fits.sum() < fewest:
+        return None
     for tolerance in (0.06, 0.03, 0.025):
         # The prior keeps a handful of points from shearing the picture.
         prior = np.diag(np.exp(np.log(np.abs(scale[fits])).mean(axis=0)) * np.sign(scale[0]))

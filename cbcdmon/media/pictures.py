@@ -110,14 +110,16 @@ class PictureReader:
 
     def _scout_key(self, packet: Packet) -> Frame | None:
         frame = None
-        if packet.stream_s - self._scouted_key_s > MIN_SCOUT_STEP_S - EPSILON_S:
+        since_s, gop_s = packet.stream_s - self._scouted_key_s, packet.stream_s - self._key_s
+        next_will_do = since_s + gop_s < SCOUT_STEP_S + 0.05
+        if since_s > MIN_SCOUT_STEP_S - EPSILON_S and not next_will_do:
             frames = self._keys.feed(packet) + self._keys.flush()
             self._gradual = not frames or frames[0].raw.pict_type == PictureType.P
             if self._gradual:
                 return None
             frame, self._scouted_key_s = frames[0], packet.stream_s
         if not self._gradual:
-            gop_s, self._key_s = packet.stream_s - self._key_s, packet.stream_s
+            self._key_s = packet.stream_s
             wait_s = PATIENCE_S if gop_s < PATIENCE_S else SCOUT_STEP_S + 0.1
             self._due_s = packet.stream_s + wait_s
         return frame
