@@ -3,9 +3,17 @@
 import argparse
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks.timing import CBCDMON, header, row, run
+from tests.support.daemon import Daemon
+
+
+def ready_s(folder: Path, library: Path) -> float:
+    began_s = time.monotonic()
+    with Daemon(folder, f'library = "{library.absolute()}"\n'):
+        return time.monotonic() - began_s
 
 
 def main() -> None:
@@ -25,6 +33,7 @@ def main() -> None:
             "probe": (*CBCDMON, "probe", options.recording),
         }.items():
             row(f"`{name}`", min(run(*command).wall_s for _ in range(3)))
+        row("`run`, until ready", min(ready_s(Path(folder), options.library) for _ in range(3)))
 
 
 if __name__ == "__main__":

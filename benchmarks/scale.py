@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.remix import remix
+from benchmarks.remix import PIECE_S, remix
 from benchmarks.timing import CBCDMON, header, row, run, scan
 from cbcdmon.engine.training import sample_pictures
 from cbcdmon.fingerprint.words import Vocabulary
@@ -25,6 +25,7 @@ from cbcdmon.media.pictures import Picture
 
 SIZES_H = (1, 10, 100, 425)
 LONGEST_H = 24
+FURTHER_PIECES = 30  # added at each size and removed again, to time `add`
 DISTURBED_KEY_BITS = {"orb": 14, "dct": 16, "wasf": 16, "pairs": 12, "triples": 12}
 
 
@@ -93,20 +94,22 @@ def main() -> None:
     parser.add_argument("--footage", type=Path, nargs="+", required=True)
     parser.add_argument("--out", type=Path, required=True, help="keeps the remix and the library")
     options = parser.parse_args()
-    pieces = remix(options.footage, options.out / "remix", 1, backwards=True)
+    pieces = remix(options.footage, options.out / "remix", 1.1, backwards=True)
+    pieces, further = pieces[:-FURTHER_PIECES], pieces[-FURTHER_PIECES:]
     folder = options.out / "library"
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(options.library, folder)
-    header("Hours", "MB an hour", "Lookup, ms", "`scan` CPU over the first's", "Copies", "`add`, s")
+    header("Hours", "MB an hour", "Lookup, ms", "`scan` CPU over the first's", "Copies", "`add`, ms/s")
     for held_h in grow(folder, pieces):
         megabytes = (folder / "data.mdb").stat().st_size / 1e6
         with Library.open(folder) as library:
             looking_ms = lookup_ms(library, options.recording)
         small, large = (scan(library, options.recording) for library in (options.library, folder))
-        adding = run(*CBCDMON, "add", "--library", folder, "--id", "probe", pieces[0])
-        run(*CBCDMON, "remove", "--library", folder, "probe")
+        adding = run(*CBCDMON, "add", "--jobs", 1, "--library", folder, *further)
+        run(*CBCDMON, "remove", "--library", folder, *(piece.stem for piece in further))
+        adding_ms = 1000 * adding.cpu_s / (FURTHER_PIECES * PIECE_S)
         copies = large.output.count('"copy.ended"')
-        row(held_h, megabytes / held_h, looking_ms, large.cpu_s / small.cpu_s, copies, adding.cpu_s)
+        row(held_h, megabytes / held_h, looking_ms, large.cpu_s / small.cpu_s, copies, adding_ms)
 
 
 if __name__ == "__main__":

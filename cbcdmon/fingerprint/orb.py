@@ -135,4 +135,5 @@ def unpack_places(places: Array) -> tuple[Array, Array]:
 
 
 def unpack_levels(places: Array) -> Array:
-    return LEVELS - 1 - (places & 7).astype(int)
+    levels: Array = LEVELS - 1 - (places & 7).astype(int)
+    return levels
