@@ -19,6 +19,7 @@ from cbcdmon.library.store import Library
 from cbcdmon.media.files import MediaFile
 
 DELAY_S = 20
+PIRATE = "-vf hflip -c:v libx264 -preset ultrafast -crf 28 -g 50 -c:a mp2 -b:a 64k"
 
 
 def joined(pieces: list[Path], target: Path) -> Path:
@@ -55,8 +56,7 @@ def restream(feed: Path, copy: Path, library: Library, live: Library) -> Iterato
 
 def long_restream(pieces: list[Path], folder: Path, hours: float) -> None:
     feed = joined((pieces * 3)[: round(hours * 3600 / PIECE_S) + 2], folder / "feed.ts")
-    altered = "-vf hflip -c:v libx264 -preset ultrafast -crf 28 -g 50 -c:a mp2 -b:a 64k".split()
-    run(*FFMPEG, "-i", feed, "-t", hours * 3600, *altered, copy := folder / "copy.ts")
+    run(*FFMPEG, "-i", feed, "-t", hours * 3600, *PIRATE.split(), copy := folder / "copy.ts")
     with (
         Library.open(folder / "empty", create=True) as library,
         Library.open(folder / "live", create=True) as live,

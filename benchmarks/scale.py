@@ -99,7 +99,9 @@ def main() -> None:
     folder = options.out / "library"
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(options.library, folder)
-    header("Hours", "MB an hour", "Lookup, ms", "`scan` CPU over the first's", "Copies", "`add`, ms/s")
+    header(
+        "Hours", "MB an hour", "Lookup, ms", "`scan` CPU over the first's", "Copies", "`add`, ms/s"
+    )
     for held_h in grow(folder, pieces):
         megabytes = (folder / "data.mdb").stat().st_size / 1e6
         with Library.open(folder) as library:

@@ -33,7 +33,7 @@ _LIBC = ctypes.CDLL(None)
 
 
 def main(job: Job, supervisor: socket.socket) -> None:
-    os.setsid()  # One signal then ends the worker together with an SRT bridge.
+    os.setsid()  # A Ctrl-C in the terminal is for the supervisor alone.
     os.dup2(2, 1)  # Standard output belongs to events.
     sys.setswitchinterval(0.001)  # The reader must get its turn beside a busy engine.
     configure_logging("warning", Redactor())

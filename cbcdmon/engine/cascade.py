@@ -56,7 +56,7 @@ class Cascade:
         self._last_leads = query.picture.stream_s, found
         self._observe(matches)
         self._seek_pictures(query, leads)
-        weak = WEAK_LEADS if self._seen.exact_edges else 0
+        weak = WEAK_LEADS if self._seen.thorough else 0
         settled = {
             h.reference.number
             for h in self.arbiter.open

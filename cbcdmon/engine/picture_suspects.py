@@ -213,7 +213,7 @@ class PictureSuspects:
         alignment = Alignment(picture.stream_s, at_s, sound.speed, stiffness_s2=6.0)
         steady = timing.steady if timing else False
         trail = PictureTrail(self._seen, self._originals, sighting, Timing(alignment, steady, 0, 0))
-        trail.look_back(start_s)
+        trail.look_back(start_s, heard=True)
         if trail.moving_s > 0.5 and trail.proof < -0.1:
             return None
         return trail

@@ -20,7 +20,7 @@ from cbcdmon.media.pictures import Frame, PictureReader
 
 
 class Effort(enum.IntEnum):
-    """REDUCED drops weak leads and frame-exact edges. Under NONE, packets are only buffered."""
+    """REDUCED drops weak leads, and leaves edges to the sound where it can. NONE only buffers."""
 
     NONE = 0
     REDUCED = 1
@@ -70,7 +70,7 @@ class CascadeWatcher:
         return self._seen.reader.frames_decoded + sounds
 
     def feed(self, packet: Packet, effort: Effort) -> list[Finding]:
-        self._seen.exact_edges = effort is Effort.FULL
+        self._seen.thorough = effort is Effort.FULL
         if packet.track == "sound":
             self._ears = self._ears or Ears(max(round(packet.stream_s - 1), 0))
             self._ears.feed(packet)

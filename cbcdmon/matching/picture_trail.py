@@ -37,7 +37,7 @@ class Seen:
     def __init__(self, reader: PictureReader) -> None:
         self.reader = reader
         self.scouted: deque[Picture] = deque(maxlen=KEPT_PICTURES)
-        self.exact_edges = True
+        self.thorough = True
 
 
 class PictureTrail(Trail):
@@ -66,13 +66,13 @@ class PictureTrail(Trail):
         """Whether the last scouted picture that it could be compared with clearly agreed."""
         return self.alive and self._agreed[1].stream_s >= self._followed_s
 
-    def look_back(self, dense_from_s: float) -> None:
+    def look_back(self, dense_from_s: float, heard: bool = False) -> None:
         """Find the start. Frames from `dense_from_s` on are decoded already, and give proof."""
         self.walk(self.start, dense_from_s)
         for picture in reversed(self._seen.scouted):
             if picture.stream_s < self.start.examined_s and not self._follow(self.start, picture):
                 break
-        if self._seen.exact_edges:
+        if self._seen.thorough or not heard:
             self.walk(self.start, self.start.stream_s - LONGEST_DROPOUT_S)
         self._fix_start()
 
@@ -85,7 +85,9 @@ class PictureTrail(Trail):
                 self._followed_s = picture.stream_s
                 if picture.stream_s < self.end.stream_s:
                     self._agreed[1] = picture
-                elif not self._follow(self.end, picture) and self._seen.exact_edges:
+                elif not self._follow(self.end, picture) and (
+                    self._seen.thorough or self.vouched_s < self.end.stream_s - 1
+                ):
                     # Frames that the sound vouches for need not be compared.
                     self.end.examined_s = max(
                         self.end.examined_s, min(self.vouched_s, picture.stream_s) - LEAD_IN_S

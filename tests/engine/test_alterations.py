@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 import pytest
 
+from cbcdmon.engine.engine import Effort, Engine
 from cbcdmon.evaluation.programme import SAMPLE_RATE, Encoding, Piece
 from cbcdmon.evaluation.synthetic import Footage
 from cbcdmon.library.store import Library
 from tests.support import scenes
-from tests.support.scenes import MUTE, RADIO, Bench
+from tests.support.scenes import MUTE, RADIO, Bench, airings
 
 ADVERT, OTHER, FILLER = Footage(1), Footage(2, "speech"), Footage(3)
 BEFORE, AFTER = Piece(FILLER, 2.6), Piece(FILLER, 2, 20)
@@ -145,3 +146,12 @@ def test_picture_and_sound_may_copy_different_references(bench):
     found = bench.air(BEFORE, Piece(ADVERT, 6, 2, dub=OTHER), AFTER)
     tracks = sorted((finding.reference, finding.alterations.tracks) for finding in found)
     assert tracks == [("advert", ("picture",)), ("other", ("sound",))]
+
+
+@pytest.mark.parametrize("encoding", [MUTE, None], ids=["picture", "both"])
+def test_shedding_work_does_not_shorten_an_airing(bench, encoding):
+    engine = Engine(bench.library, "channel")
+    engine.effort = Effort.REDUCED
+    packets = bench.packets(BEFORE, Piece(ADVERT, 7, 2), Piece(FILLER, 3, 20), encoding=encoding)
+    (found,) = airings([f for p in packets for f in engine.feed(p)] + engine.finish("shutdown"))
+    assert (found.stream_start, found.stream_end) == pytest.approx((2.6, 9.6), abs=0.25)

@@ -2,13 +2,20 @@
 
 import shutil
 import signal
+import socket
+import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
-import psutil
 import pytest
 
+from cbcdmon.daemon.ports import free_port
+from cbcdmon.evaluation.programme import Piece, write_programme
+from cbcdmon.evaluation.synthetic import Footage
+from cbcdmon.media.feeds import srt
 from cbcdmon.media.live import LiveSource, SourceError, SourceOptions
+from cbcdmon.media.sending import send_udp
 from tests.support import offair
 from tests.support.mediamtx import PASSPHRASE, PASSWORD, USER, MediaMtx
 from tests.support.playback import assert_in_step, record
@@ -101,13 +108,49 @@ def test_a_wrong_password_is_named_but_not_shown(server, protocol):
 
 
 @needs_srt
-def test_a_wrong_passphrase_is_an_error_and_leaves_no_bridge(server):
-    before = psutil.Process().children()
+def test_a_wrong_passphrase_is_named_but_not_shown(server):
     with pytest.raises(SourceError, match="passphrase") as raised:
         watch(f"{server.url('srt', 'closed')}:{USER}:{PASSWORD}", password="the-wrong-secret")
     assert "secret" not in str(raised.value)
     assert PASSWORD not in str(raised.value)
-    assert psutil.Process().children() == before
+
+
+@needs_srt
+@pytest.mark.parametrize("host", ["127.0.0.1", "[::1]"])
+def test_srt_listens_for_an_encoder(tmp_path, host):
+    address = f"srt://{host}:{free_port(socket.SOCK_DGRAM)}"
+    with pytest.raises(SourceError, match="no data arrived"):
+        LiveSource(f"{address}?mode=listener", SourceOptions(open_timeout_s=0.2))
+    film = write_programme(tmp_path / "film.ts", [Piece(Footage(1), 8)])
+    address, relay = f"srt://{host}:{free_port(socket.SOCK_DGRAM)}", free_port(socket.SOCK_DGRAM)
+    target = f"{address}?passphrase={PASSPHRASE}"
+    stop = threading.Event()
+    with subprocess.Popen(
+        ["srt-live-transmit", "-q", f"udp://127.0.0.1:{relay}", target]
+    ) as sender:
+        keywords = {"loop": True, "stop": stop}
+        threading.Thread(target=send_udp, args=(film, relay), kwargs=keywords, daemon=True).start()
+        try:
+            packets, _ = watch(f"{address}?mode=listener&latency=200", 2, password=PASSPHRASE)
+        finally:
+            stop.set()
+            sender.kill()
+    assert {packet.track for packet in packets} == {"picture", "sound"}
+
+
+@needs_srt
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ("passphrase=short", "10 to 79 characters"),
+        ("latency=soon", "latency is not valid"),
+        ("mode=rendezvous", "caller or listener"),
+        ("colour=red", "takes only mode, passphrase"),
+    ],
+)
+def test_a_wrong_srt_setting_is_named(query, message):
+    with pytest.raises(SourceError, match=message):
+        LiveSource(f"srt://127.0.0.1:{free_port(socket.SOCK_DGRAM)}?{query}")
 
 
 @needs_srt
@@ -125,9 +168,7 @@ def test_a_server_that_fails_ends_every_protocol_with_an_error(tmp_path, flv, fa
         assert not error.finished
 
 
-def test_srt_says_which_program_it_lacks(monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(
-        SourceError, match=r"needs the program srt-live-transmit \(Debian: srt-tools"
-    ):
+def test_srt_says_which_library_it_lacks(monkeypatch):
+    monkeypatch.setattr(srt, "LIBRARIES", ("libsrt-absent.so",))
+    with pytest.raises(SourceError, match="needs the library libsrt"):
         LiveSource("srt://127.0.0.1:9000")
