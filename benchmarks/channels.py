@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("--library", type=Path, required=True)
     parser.add_argument("--streams", type=int, default=32)
     parser.add_argument("--seconds", type=float, default=600)
-    parser.add_argument("--stagger", type=float, default=30, help="seconds over which they start")
+    parser.add_argument("--stagger", type=float, default=60, help="seconds over which they start")
     options = parser.parse_args()
     scanned = cbcdmon("scan", "--library", options.library, options.file).stdout.splitlines()
     copies = [event for event in map(json.loads, scanned) if event["type"] == "copy.ended"]

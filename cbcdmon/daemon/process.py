@@ -1,12 +1,9 @@
 """The supervisor's handle on one worker."""
 
 import asyncio
-import os
-import signal
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from cbcdmon import events
 from cbcdmon.daemon import worker
@@ -38,8 +35,6 @@ class WorkerProcess:
                 down = await self._listen(ours, on_message)
             finally:
                 process.kill()
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid or 0, signal.SIGKILL)
                 await asyncio.to_thread(process.join)
                 status = process.exitcode or 0
                 process.close()

@@ -41,7 +41,7 @@ def main(job: Job, supervisor: socket.socket) -> None:
     try:
         supervisor.sendall(encode(_work(job, supervisor)))
     finally:
-        os.killpg(0, signal.SIGKILL)
+        signal.raise_signal(signal.SIGKILL)
 
 
 def _work(job: Job, supervisor: socket.socket) -> Down:

@@ -111,7 +111,7 @@ class PictureReader:
     def _scout_key(self, packet: Packet) -> Frame | None:
         frame = None
         since_s, gop_s = packet.stream_s - self._scouted_key_s, packet.stream_s - self._key_s
-        next_will_do = since_s + gop_s < SCOUT_STEP_S + 0.05
+        next_will_do = since_s + gop_s < SCOUT_STEP_S + 0.02
         if since_s > MIN_SCOUT_STEP_S - EPSILON_S and not next_will_do:
             frames = self._keys.feed(packet) + self._keys.flush()
             self._gradual = not frames or frames[0].raw.pict_type == PictureType.P

@@ -53,6 +53,21 @@ def test_each_airing_on_udp_reaches_kafka_as_one_start_and_one_end(kafka, tmp_pa
     assert daemon.output == []
 
 
+@pytest.mark.parametrize("profile", ["multimodal", "tree"])
+def test_a_papers_profile_watches_a_live_stream(tmp_path, profile):
+    station = make_station(tmp_path, [(None, 4), ("cola", 8), (None, 12)], profile=profile)
+    port = free_port(socket.SOCK_DGRAM)
+    with Daemon(tmp_path, stream_table("one", f"udp://127.0.0.1:{port}")) as daemon:
+        daemon.wait_for_udp(port)
+        send_udp(station.channel, port, speed=3)
+        daemon.wait_for("copy.ended")
+        (end,) = daemon.events("copy.ended")
+    assert end["reference"] == "cola"
+    assert (end["stream_start"], end["stream_end"]) == pytest.approx((4, 12), abs=1)
+    assert end["detectors"].keys() & {"dcsift", "sift"}
+    assert "clip" in end["evidence"]
+
+
 def is_alive(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

@@ -148,6 +148,14 @@ def test_picture_and_sound_may_copy_different_references(bench):
     assert tracks == [("advert", ("picture",)), ("other", ("sound",))]
 
 
+def test_action_too_fast_for_two_indexed_pictures_a_second(bench):
+    shots = [Piece(Footage(100 + number), 0.2) for number in range(40)]
+    bench.add("montage", *shots, encoding=MUTE)
+    for first in (1, 2, 3):
+        (found,) = bench.air(BEFORE, *shots[first : first + 16], AFTER, encoding=MUTE)
+        assert found.reference_start == pytest.approx(0.2 * first, abs=0.1)
+
+
 @pytest.mark.parametrize("encoding", [MUTE, None], ids=["picture", "both"])
 def test_shedding_work_does_not_shorten_an_airing(bench, encoding):
     engine = Engine(bench.library, "channel")

@@ -4,7 +4,7 @@ import pytest
 
 from cbcdmon.evaluation.programme import Piece
 from cbcdmon.evaluation.synthetic import Black, Footage
-from tests.support.scenes import MUTE, Bars, Still, Studio, branded
+from tests.support.scenes import MUTE, Bars, Still, Studio, branded, hand_held
 
 FILLER = Piece(Footage(3), 2.6)
 
@@ -16,6 +16,15 @@ def test_the_same_presenter_in_the_same_studio_at_another_time(bench):
     (found,) = bench.air(Piece(studio, 9, 200), Piece(studio, 6, 8), FILLER, encoding=MUTE)
     assert (found.stream_start, found.stream_end) == pytest.approx((9, 15), abs=0.3)
     assert found.reference_start == pytest.approx(8, abs=0.3)
+
+
+def test_a_calm_scene_under_a_wandering_camera(bench):
+    studio = Studio()
+    bench.add("news", Piece(studio, 20))
+    assert bench.air(Piece(studio, 20, 100, alter_picture=hand_held), encoding=MUTE) == []
+    (found,) = bench.air(FILLER, Piece(studio, 8, 6, alter_picture=hand_held), encoding=MUTE)
+    assert (found.stream_start, found.stream_end) == pytest.approx((2.6, 10.6), abs=0.3)
+    assert found.reference_start == pytest.approx(6, abs=0.2)
 
 
 def test_a_shared_logo_ticker_and_side_bar(bench):

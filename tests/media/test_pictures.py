@@ -28,7 +28,7 @@ def numbers(pictures):
 
 @pytest.mark.parametrize(
     ("gop", "scouted"),
-    [(50, range(0, 300, 50)), (12, range(0, 300, 36)), (1, range(0, 300, 35))],
+    [(gop, range(0, 300, step)) for gop, step in ((50, 50), (38, 38), (12, 48), (1, 50))],
 )
 def test_scouting_decodes_only_some_keyframes_and_gives_them_at_once(packets_of, gop, scouted):
     buffer = PacketBuffer()
@@ -47,6 +47,20 @@ def test_a_long_gop_is_scouted_without_its_disposable_frames(packets_of):
     playback = play(packets_of(offair.recording("10 s GOP")))
     assert len(playback.scouted) >= 6
     assert playback.reader.frames_decoded < 200
+
+
+def test_a_reader_that_has_rested_decodes_the_same_frames_again(packets_of):
+    buffer = PacketBuffer()
+    reader, first, rests_s = PictureReader(buffer), [], []
+    for packet in packets_of(offair.recording("open GOP")):
+        buffer.append(packet)
+        if not first and packet.stream_s > 4:
+            first = reader.between(2.4, 3)
+        rests_s += [buffer.newest_s] * reader.rest()
+    assert rests_s == [pytest.approx(9, abs=0.4)]
+    decoded, again = reader.frames_decoded, reader.between(2.4, 3)
+    assert reader.frames_decoded > decoded
+    assert np.array_equal([p.gray for p in again], [p.gray for p in first])
 
 
 def test_following_the_live_edge_decodes_each_frame_once(packets_of):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cbcdmon.engine.ingest import fingerprint_file
+from cbcdmon.engine.profiles import load_recipe
 from cbcdmon.evaluation.programme import Encoding, Piece, write_programme
 from cbcdmon.evaluation.synthetic import Footage
 from cbcdmon.library.store import Library
@@ -24,12 +25,15 @@ class Station:
 
 
 def make_station(
-    folder: Path, schedule: list[tuple[str | None, float]], encoding: Encoding | None = None
+    folder: Path,
+    schedule: list[tuple[str | None, float]],
+    encoding: Encoding | None = None,
+    profile: str = "default",
 ) -> Station:
     """`schedule` lists (reference, seconds), where None is something that no reference holds."""
     seeds: dict[str, int] = {}
     pieces = []
-    with Library.open(folder / "library", create=True) as library:
+    with Library.open(folder / "library", create=True, recipe=load_recipe(profile)) as library:
         for position, (name, seconds) in enumerate(schedule):
             seed = seeds.setdefault(name, 100 + position) if name else position
             pieces.append(Piece(Footage(seed), seconds))

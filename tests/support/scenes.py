@@ -123,6 +123,14 @@ def turned(degrees=0.0, zoom=1.0):
     return alter
 
 
+def hand_held(frame, time_s):
+    """Filmed off a screen by a camera that wanders."""
+    size = frame.shape[1::-1]
+    warp = cv2.getRotationMatrix2D(np.divide(size, 2), 1.5, 0.8)
+    warp[:, 2] += 5 * np.sin(2.3 * time_s), 4 * np.cos(3.1 * time_s)
+    return cv2.GaussianBlur(cv2.warpAffine(frame, warp, size), (0, 0), 0.8)
+
+
 def on_blurred_padding(frame, _):
     padded = cv2.GaussianBlur(frame, (0, 0), 9)
     padded[36:144, 64:256] = cv2.resize(frame, (192, 108), interpolation=cv2.INTER_AREA)
