@@ -10,13 +10,13 @@ import numpy as np
 
 from cbcdmon.arrays import Array
 from cbcdmon.library.record import Postings
-from cbcdmon.library.segments import Segment, SegmentView, write_segment
+from cbcdmon.library.segments import KEY_SPACE, Segment, SegmentView, write_segment
 
-# Larger segments make lookups cheaper; a merge takes about 50 bytes of memory a row.
-MAX_SEGMENT_ROWS = 32_000_000
+# A larger merge is split by key. Writing a segment takes about 50 bytes of memory a row.
+MAX_SEGMENT_ROWS = 12_000_000
 # A segment is merged once the smaller ones hold this many times its rows. Raising it rewrites
 # rows less often, and leaves more segments for each lookup to visit.
-MERGE_RATIO = 1.0
+MERGE_RATIO = 0.7
 MAX_DEAD_SHARE = 0.3
 
 # Maps reference numbers to the first millisecond worth keeping: infinity for a removed one.
@@ -75,29 +75,33 @@ class Table:
         keys = query.keys.astype(np.uint32, copy=False).ravel()
         asked = keys.argsort()
         keys = keys[asked]
-        ranges = [view.ranges(keys) for view in self._views]
-        lengths = sum((counts for _, counts in ranges), np.zeros(len(keys), np.intp))
+        lengths, ranges = np.zeros(len(keys), np.intp), []
+        for view in self._views:
+            part = _within(keys, view.segment)
+            first, counts = view.ranges(keys[part])
+            lengths[part] += counts
+            ranges.append((view, part, first, counts))
         chosen = np.flatnonzero(lengths)
         if lengths.sum() > query.budget:
             price = lengths if query.cost is None else lengths * query.cost.ravel()[asked]
             chosen = chosen[price[chosen].argsort()]
             chosen = np.sort(chosen[lengths[chosen].cumsum() <= query.budget])
-        asked = asked[chosen]
         codes = None if query.codes is None else query.codes.ravel()[asked]
         parts: dict[str, list[Array]] = {"query": [], "reference": [], "reference_ms": []}
-        for view, (first, counts) in zip(self._views, ranges, strict=True):
-            counts = counts[chosen]
+        for view, part, first, counts in ranges:
+            own = chosen[slice(*chosen.searchsorted((part.start, part.stop)))]
+            first, counts = first[own - part.start], counts[own - part.start]
             ends = counts.cumsum()
-            rows = np.repeat(first[chosen] + counts - ends, counts)
+            rows = np.repeat(first + counts - ends, counts)
             rows += np.arange(len(rows))
             if codes is None:
-                parts["query"].append(np.repeat(asked, counts))
+                parts["query"].append(np.repeat(asked[own], counts))
             else:
                 differing = view.column("code").take(rows)
-                differing ^= np.repeat(codes, counts)
+                differing ^= np.repeat(codes[own], counts)
                 near = np.flatnonzero(np.bitwise_count(differing) <= query.max_distance)
                 rows = rows[near]
-                parts["query"].append(asked[ends.searchsorted(near, "right")])
+                parts["query"].append(asked[own[ends.searchsorted(near, "right")]])
             for name in view.segment.dtypes:
                 parts.setdefault(name, []).append(view.column(name).take(rows))
         found = {n: np.concatenate(p) if p else np.zeros(0, np.uint32) for n, p in parts.items()}
@@ -122,20 +126,24 @@ class Table:
             "reference_ms": postings.reference_ms,
             **postings.columns,
         }
-        self._replace([], postings.keys, order, lambda name: columns[name], list(columns))
+        self._write(postings.keys, order, lambda name: columns[name], list(columns), 0, KEY_SPACE)
+        self._drop([])
 
-    def tidy(self, horizon: Horizon) -> None:
-        """Merge small segments of like size, so that a table has few."""
-        views = sorted(self._views, key=lambda view: view.segment.rows)
-        total = count = 0
-        for position, view in enumerate(views):
-            if total + view.segment.rows > MAX_SEGMENT_ROWS:
-                break
-            if total >= MERGE_RATIO * view.segment.rows:
-                count = position + 1
-            total += view.segment.rows
-        if count:
-            self._merge(views[:count], horizon)
+    def tidy(self, horizon: Horizon) -> int:
+        """Do the smallest merge that is due, and tell how many rows it took."""
+        peers: dict[tuple[int, int], list[SegmentView]] = {}
+        for view in sorted(self._views, key=lambda view: view.segment.rows):
+            peers.setdefault((view.segment.low, view.segment.high), []).append(view)
+        due = [
+            views
+            for (low, high), group in peers.items()
+            if (views := _mergeable(group))
+            and (high - low > 1 or _count(views) <= MAX_SEGMENT_ROWS)
+        ]
+        if not due:
+            return 0
+        self._merge(views := min(due, key=_count), horizon)
+        return _count(views)
 
     def purge(self, horizon: Horizon) -> None:
         """Rewrite the segments that removed references fill too much of."""
@@ -145,35 +153,74 @@ class Table:
                 self._merge([view], horizon)
 
     def _merge(self, views: list[SegmentView], horizon: Horizon) -> None:
-        def joined(name: str) -> Array:
-            return np.concatenate([view.column(name) for view in views])
+        self._merge_keys(views, horizon, views[0].segment.low, views[0].segment.high)
+        self._drop(views)
 
-        keys = np.concatenate([view.keys() for view in views])
-        order = keys.argsort(kind="stable")
-        numbers = np.unique(np.concatenate([view.members()[:, 0] for view in views]))
-        from_ms = horizon(numbers)
-        if from_ms.any():
-            alive = joined("reference_ms") >= from_ms[numbers.searchsorted(joined("reference"))]
-            order = order[alive[order]]
-        self._replace(views, keys, order, joined, list(views[0].segment.dtypes))
+    def _merge_keys(self, views: list[SegmentView], horizon: Horizon, low: int, high: int) -> None:
+        """Write these keys' rows as one segment, or as one for each half if they are too many."""
+        parts = [(view, view.rows_between(low, high)) for view in views]
+        count = sum(rows.stop - rows.start for _, rows in parts)
+        if count > MAX_SEGMENT_ROWS and high - low > 1:
+            self._merge_keys(views, horizon, low, (low + high) // 2)
+            self._merge_keys(views, horizon, (low + high) // 2, high)
+        elif count:
 
-    def _replace(
+            def joined(name: str) -> Array:
+                return np.concatenate([view.column(name)[rows] for view, rows in parts])
+
+            keys = np.concatenate([view.keys(rows) for view, rows in parts])
+            order = keys.argsort(kind="stable")
+            numbers = np.unique(np.concatenate([view.members()[:, 0] for view in views]))
+            if (from_ms := horizon(numbers)).any():
+                alive = joined("reference_ms") >= from_ms[numbers.searchsorted(joined("reference"))]
+                order = order[alive[order]]
+            self._write(keys, order, joined, list(views[0].segment.dtypes), low, high)
+
+    def _write(
         self,
-        old: list[SegmentView],
         keys: Array,
         order: Array,
         column: Callable[[str], Array],
         names: list[str],
+        low: int,
+        high: int,
     ) -> None:
-        """Put one segment, of the rows that `order` picks, in the place of the old ones."""
-        self._views = [view for view in self._views if view not in old]
+        """A segment of the rows that `order` picks."""
         if len(order):
-            columns = ((name, column(name)[order]) for name in names)
-            segment = write_segment(self._txn, take_number(self._txn), keys[order], columns)
+            number, columns = take_number(self._txn), ((n, column(n)[order]) for n in names)
+            segment = write_segment(self._txn, number, keys[order], columns, low, high)
             self._views.append(SegmentView(self._txn, segment))
+
+    def _drop(self, old: list[SegmentView]) -> None:
+        """Delete these segments, and store the list of the others."""
+        self._views = [view for view in self._views if view not in old]
         for view in old:
             view.delete()
         self._txn.put(self._key, json.dumps([vars(view.segment) for view in self._views]).encode())
+
+
+def _within(keys: Array, segment: Segment) -> slice:
+    """Of the sorted keys."""
+    if segment.high - segment.low == KEY_SPACE:
+        return slice(0, len(keys))
+    first = keys.searchsorted(np.uint32(segment.low))
+    return slice(first, keys.searchsorted(np.uint32(segment.high - 1), "right"))
+
+
+def _count(views: list[SegmentView]) -> int:
+    return sum(view.segment.rows for view in views)
+
+
+def _mergeable(rising: list[SegmentView]) -> list[SegmentView]:
+    """The smallest segments, up to the last that is not much larger than those before it."""
+    total = count = 0
+    for position, view in enumerate(rising):
+        if total > 2 * MAX_SEGMENT_ROWS:
+            break
+        if total >= MERGE_RATIO * view.segment.rows:
+            count = position + 1
+        total += view.segment.rows
+    return rising[:count]
 
 
 def take_number(txn: lmdb.Transaction, counter: bytes = b"counter/segments") -> int:

@@ -10,16 +10,22 @@ from cbcdmon.arrays import Array
 
 # Smaller values may share a page with others, and move when those change.
 OWN_PAGES_BYTES = 1 << 16
+KEY_SPACE = 1 << 32
 
 
 @dataclass(frozen=True)
 class Segment:
-    """A dense segment has an offset for every key; a sparse one lists its rows' keys instead."""
+    """Its keys lie from `low` up to `high`.
+
+    A dense segment has an offset for every key from `low` on; a sparse one lists its rows' keys.
+    """
 
     number: int
     rows: int
     dense: bool
     dtypes: Mapping[str, str]
+    low: int = 0
+    high: int = KEY_SPACE
 
 
 class SegmentView:
@@ -47,16 +53,23 @@ class SegmentView:
             self._mapped[name] = rows if rows.nbytes >= OWN_PAGES_BYTES else rows.copy()
         return rows
 
-    def keys(self) -> Array:
+    def rows_between(self, low: int, high: int) -> slice:
+        bounds = np.array([low, min(high, KEY_SPACE - 1)], np.uint32)
+        first, after = self.ranges(bounds)[0].tolist()
+        return slice(first, after if high < KEY_SPACE else self.segment.rows)
+
+    def keys(self, rows: slice = slice(None)) -> Array:
         directory = self.column("directory")
         if not self.segment.dense:
-            return directory
-        return np.repeat(np.arange(len(directory) - 1, dtype=np.uint32), np.diff(directory))
+            return directory[rows]
+        every = np.arange(len(directory) - 1, dtype=np.uint32) + self.segment.low
+        return np.repeat(every, np.diff(directory.clip(*rows.indices(self.segment.rows)[:2])))
 
     def ranges(self, keys: Array) -> tuple[Array, Array]:
-        """For each key, its first row and how many it has."""
+        """For each key, its first row and how many it has. None may lie below `low`."""
         directory = self.column("directory")
         if self.segment.dense:
+            keys = keys.astype(np.intp) - self.segment.low
             first, after = directory.take(keys, mode="clip"), directory.take(keys + 1, mode="clip")
         else:
             first = directory.searchsorted(keys)
@@ -74,16 +87,21 @@ class SegmentView:
 
 
 def write_segment(
-    txn: lmdb.Transaction, number: int, keys: Array, columns: Iterator[tuple[str, Array]]
+    txn: lmdb.Transaction,
+    number: int,
+    keys: Array,
+    columns: Iterator[tuple[str, Array]],
+    low: int,
+    high: int,
 ) -> Segment:
     """`keys` are sorted. Columns come one at a time, so that a merge holds only one."""
 
     def put(name: str, rows: Array) -> None:
         txn.put(_key(number, name), np.ascontiguousarray(rows).data.cast("B"))
 
-    dense = len(keys) > int(keys[-1])
+    dense = len(keys) > int(keys[-1]) - low
     if dense:
-        put("directory", np.concatenate([[0], np.bincount(keys).cumsum()]).astype("<u4"))
+        put("directory", np.concatenate([[0], np.bincount(keys - low).cumsum()]).astype("<u4"))
     else:
         put("directory", keys.astype("<u4"))
     dtypes = {}
@@ -92,7 +110,7 @@ def write_segment(
         dtypes[name] = rows.dtype.str
         if name == "reference":
             put("members", np.stack(np.unique(rows, return_counts=True), axis=1).astype("<u4"))
-    return Segment(number, len(keys), dense, dtypes)
+    return Segment(number, len(keys), dense, dtypes, low, high)
 
 
 def _key(number: int, column: str) -> bytes:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -26,6 +27,8 @@ FORMAT = 1
 # Address space, not disk. Every process uses the same size, so none has to follow another's growth.
 MAP_BYTES = 1 << 41
 MAX_READERS = 2048
+# An addition stops merging once it has rewritten this many rows for each of its own.
+MERGED_PER_ROW = 20
 
 
 def default_recipe() -> Recipe:
@@ -239,9 +242,15 @@ class Library:
 
     def _tidy(self, record: Record) -> None:
         """Apart from the addition, so that a long merge does not keep a reference waiting."""
-        with contextlib.suppress(InputError), self._writing() as txn:  # a later one catches up
-            for name in record.tables:
-                Table(txn, name).tidy(lambda numbers: _horizon_ms(txn, numbers))
+        with contextlib.suppress(InputError):  # a later one catches up
+            allowances = {name: MERGED_PER_ROW * len(t.keys) for name, t in record.tables.items()}
+            while allowances:
+                with self._writing() as txn:
+                    for name in list(allowances):
+                        rows = Table(txn, name).tidy(functools.partial(_horizon_ms, txn))
+                        allowances[name] -= rows
+                        if not rows or allowances[name] <= 0:
+                            del allowances[name]
 
     def _reading(self) -> lmdb.Transaction:
         return self._environment.begin(buffers=True)
@@ -300,4 +309,4 @@ def _remove(txn: lmdb.Transaction, reference: Reference) -> None:
     txn.delete(b"reference/%d" % reference.number)
     chunks.delete(txn, reference.number)
     for name in _table_names(txn):
-        Table(txn, name).purge(lambda numbers: _horizon_ms(txn, numbers))
+        Table(txn, name).purge(functools.partial(_horizon_ms, txn))

@@ -1,5 +1,6 @@
 import json
 import tempfile
+from unittest import mock
 
 import lmdb
 import numpy as np
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cbcdmon.errors import InputError, UsageError
+from cbcdmon.library import index
 from cbcdmon.library.catalogue import Policy
 from cbcdmon.library.index import Query
 from cbcdmon.library.record import Content, Postings, Recipe, Record
@@ -57,6 +59,43 @@ def test_lookups_agree_with_a_plain_search_after_any_adds_and_removals(steps):
                 for row in np.flatnonzero(table.keys == keys[q])
                 if int(table.columns["code"][row] ^ codes[q]).bit_count() <= 3
             )
+
+
+@settings(max_examples=25)
+@given(
+    st.sampled_from([1, 40, 1000, 2**32]), st.lists(st.integers(1, 150), min_size=1, max_size=24)
+)
+def test_a_table_that_is_split_by_key_loses_nothing(key_space, sizes):
+    records = [record(seed, rows, key_space) for seed, rows in enumerate(sizes)]
+    records[0].tables["t"].keys[0] = key_space - 1
+    every = Postings.join([added.tables["t"] for added in records])
+    with (
+        mock.patch.object(index, "MAX_SEGMENT_ROWS", 60),
+        tempfile.TemporaryDirectory() as folder,
+        Library.open(folder, True, RECIPE) as library,
+    ):
+        for number, added in enumerate(records):
+            library.add(str(number), added)
+        keys = np.unique(every.keys)[::-1]
+        hits = library.lookup("t", Query(keys))
+        assert rows_of(Postings(keys[hits.query], hits.reference_ms, hits.columns)) == rows_of(
+            every
+        )
+        for number, added in enumerate(records):
+            assert rows_of(library.export(str(number)).tables["t"]) == rows_of(added.tables["t"])
+            library.remove(str(number))
+        assert not len(library.lookup("t", Query(keys)))
+
+
+def test_a_key_lies_in_few_segments_however_large_the_table(library, monkeypatch):
+    monkeypatch.setattr(index, "MAX_SEGMENT_ROWS", 500)
+    for seed in range(200):
+        library.add(str(seed), record(seed, 200, 1024))
+    library.close()
+    with lmdb.open(str(library.path)) as environment, environment.begin() as txn:
+        segments = json.loads(txn.get(b"table/t"))
+    assert len(segments) >= 80
+    assert max(sum(s["low"] <= key < s["high"] for s in segments) for key in range(1024)) <= 10
 
 
 def test_a_budget_gives_up_the_commonest_keys(library):
