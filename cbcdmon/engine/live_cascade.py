@@ -79,7 +79,7 @@ class LiveCascade(Cascade):
             if number not in followed and length_s > after_s:
                 fresh = fresh_keys(self._library, number, after_s, length_s)
                 self._hear_again(fresh)
-                self._see_again(fresh)
+                self._see_again(fresh, now_s)
 
     def _hear_again(self, fresh: dict[str, Array]) -> None:
         counts = [
@@ -92,7 +92,9 @@ class LiveCascade(Cascade):
             for query, _, _ in around:
                 self.look_up_sound(self._heard, query, scout)
 
-    def _see_again(self, fresh: dict[str, Array]) -> None:
+    def _see_again(self, fresh: dict[str, Array], now_s: float) -> None:
+        while self._pictures and self._pictures[0][0].picture.stream_s < now_s - MOST_AHEAD_S:
+            self._pictures.popleft()
         counts = np.array([_in_common(keys, fresh.get("orb")) for _, keys in self._pictures])
         for best in np.argsort(counts)[-PICTURES_AGAIN:].tolist():
             if counts[best] >= FEWEST_WORDS:

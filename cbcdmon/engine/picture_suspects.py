@@ -157,7 +157,7 @@ class PictureSuspects:
         sighting = suspect.sighting
         start_s = sighting.picture.stream_s - LOOK_BACK_S
         pictures = self._seen.reader.between(start_s, end_s)
-        if suspect.retries < RETRIES:
+        if pictures and suspect.retries < RETRIES:
             sighting = suspect.sighting = self._reconsider(suspect, pictures)
         timing = synchronise(self._originals, sighting, pictures, suspect.span_s)
         suspect.lost = not timing or timing.strength < 2 * LEAST_STRENGTH

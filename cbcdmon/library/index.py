@@ -37,6 +37,10 @@ class Hits:
     def __len__(self) -> int:
         return len(self.query)
 
+    def __getitem__(self, rows: Array) -> "Hits":
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Hits(self.query[rows], self.reference[rows], self.reference_ms[rows], columns)
+
 
 @dataclass(frozen=True)
 class Query:
@@ -212,12 +216,15 @@ def _count(views: list[SegmentView]) -> int:
 
 
 def _mergeable(rising: list[SegmentView]) -> list[SegmentView]:
-    """The smallest segments, up to the last that is not much larger than those before it."""
+    """The smallest segments, up to the last that is not much larger than those before it.
+
+    One that is too large, as a long reference's is, counts too, so that it gets split.
+    """
     total = count = 0
     for position, view in enumerate(rising):
-        if total > 2 * MAX_SEGMENT_ROWS:
+        if count and total > MAX_SEGMENT_ROWS:
             break
-        if total >= MERGE_RATIO * view.segment.rows:
+        if total >= MERGE_RATIO * view.segment.rows or view.segment.rows > MAX_SEGMENT_ROWS:
             count = position + 1
         total += view.segment.rows
     return rising[:count]

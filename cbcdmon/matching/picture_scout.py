@@ -19,7 +19,7 @@ from cbcdmon.matching.votes import FrameMatches, PictureLead
 from cbcdmon.media.pictures import Picture
 
 # Postings read for one picture. Raising it finds fainter copies in a large library, for CPU.
-ORB_BUDGET = 160_000
+ORB_BUDGET = 1_500_000
 DCT_BUDGET = 30_000
 SIGNATURE_BITS = 15  # raising it admits more true matches, and many more false ones
 DCT_BITS = 12
@@ -105,10 +105,17 @@ def _by_words(library: Library, query: PictureQuery) -> list[PictureLead]:
     point = words.point[hits.query]
     side = hits.reference.astype(np.int64) * 2 + query.points.mirrored[point]
     chunk = hits.reference_ms // int(CHUNK_S * 1000)
-    bins, member = np.unique(side << 32 | chunk, return_inverse=True)
+    found_per_point = np.bincount(point)
+    # In a large library most hits are alone in their bin. Hashing finds them faster than sorting.
+    slot = (side * 40_503 + chunk) % (4 * len(hits) + 1)
+    crowded = np.flatnonzero(np.bincount(slot)[slot] >= FEWEST_POINTS)
+    if not len(crowded):
+        return []
+    hits, point = hits[crowded], point[crowded]
+    bins, member = np.unique(side[crowded] << 32 | chunk[crowded], return_inverse=True)
     # A point that is found all over the library, or all through a reference, says less.
     _, twin, twins = np.unique(member << 32 | point, return_inverse=True, return_counts=True)
-    weights = np.bincount(point)[point] ** -0.35 / twins[twin] ** 0.75
+    weights = found_per_point[point] ** -0.35 / twins[twin] ** 0.75
     zoom = query.points.level[point] - orb.unpack_levels(hits.columns["place"]) + orb.LEVELS
     votes = _at_one_zoom(member, zoom, weights)
     leads: list[PictureLead] = []

@@ -87,10 +87,11 @@ def test_a_table_that_is_split_by_key_loses_nothing(key_space, sizes):
         assert not len(library.lookup("t", Query(keys)))
 
 
-def test_a_key_lies_in_few_segments_however_large_the_table(library, monkeypatch):
+@pytest.mark.parametrize("rows", [200, 2000])
+def test_a_key_lies_in_few_segments_however_large_the_table(library, monkeypatch, rows):
     monkeypatch.setattr(index, "MAX_SEGMENT_ROWS", 500)
-    for seed in range(200):
-        library.add(str(seed), record(seed, 200, 1024))
+    for seed in range(40_000 // rows):
+        library.add(str(seed), record(seed, rows, 1024))
     library.close()
     with lmdb.open(str(library.path)) as environment, environment.begin() as txn:
         segments = json.loads(txn.get(b"table/t"))
