@@ -15,7 +15,7 @@ from cbcdmon.library.store import Library
 from cbcdmon.matching.votes import FrameMatches, SoundLead
 
 # Postings read for one block. Raising them finds fainter copies in a large library, for CPU.
-PAIR_BUDGET = 12_000
+PAIR_BUDGET = 30_000
 TRIPLE_BUDGET = 5_000
 WASF_BUDGET = 4_000
 WINDOW_BLOCKS = 6
