@@ -27,7 +27,10 @@ from cbcdmon.media.pictures import Picture
 # A lead with fewer votes is weak, and must look more like its reference to be worth decoding for.
 STRONG_VOTES = 8
 FAIR_VOTES = 6  # enough to refine a poor placement, or to search around a near miss
-LEAST_TEXTURE_IF_WEAK = 0.6
+LEAST_TEXTURE_IF_WEAK = 0.47
+# So many votes with little likeness suggest a picture that is largely covered.
+CERTAIN_VOTES = 12
+LEAST_TEXTURE_IF_CERTAIN = 0.28
 NEAR_MISS = 0.28  # lowering it searches widely, at about 50 ms, for more leads
 LOOK_BACK_S = 2.0
 RETRY_S = 0.9
@@ -39,6 +42,9 @@ LIKELY_MOTION = 0.45
 FORGET_S = 30.0
 LEAST_STRENGTH = 0.12
 LONG_MOTION_S = 2.3
+# Gestures that agree by chance, at one offset alone, agree less or part again sooner.
+LASTING_MOTION_S = 4.2
+FAIR_MARGIN = 0.4
 # Leads that come to nothing run up a debt, in seconds of stream that must pass to clear it. Past
 # the limit only the best lead is tried, so hundreds of references from one studio stay affordable.
 PLACING_COST = 0.3
@@ -71,11 +77,13 @@ def _distinctness(trail: PictureTrail, margin: float) -> float:
     offsets is flattered by a short stretch, so a margin counts for more over a long one.
     """
     motion = trail.motion
-    if abs(trail.alignment.speed - 1) > 0.05:  # each further speed is a further chance to fit
+    if retimed := abs(trail.alignment.speed - 1) > 0.04:  # each speed is a further chance to fit
         margin *= 0.8
     if trail.moving_s < LONG_MOTION_S:
         return max(motion + 0.4 * margin + 0.1, motion / 0.85, min(margin / 0.85, motion / 0.33))
-    return max(motion + 0.55 * margin + 0.05, motion / 0.85, min(margin / 0.75, motion / 0.33))
+    lasting = min(trail.moving_s / LASTING_MOTION_S, margin / FAIR_MARGIN, motion / 0.53)
+    clear = min(margin / 0.75, motion / 0.33)
+    return max(motion + 0.55 * margin + 0.05, motion / 0.85, clear, lasting * (not retimed))
 
 
 class PictureSuspects:
@@ -108,6 +116,7 @@ class PictureSuspects:
         least = LEAST_TEXTURE if lead.votes >= STRONG_VOTES else LEAST_TEXTURE_IF_WEAK
         if sighting and lead.votes >= FAIR_VOTES and NEAR_MISS < sighting.texture < least:
             sighting = self._elsewhere(sighting)
+        least = LEAST_TEXTURE_IF_CERTAIN if lead.votes >= CERTAIN_VOTES else least
         if sighting and sighting.texture < least:
             self._reject(sighting, "texture", sighting.texture, least)
             return None
@@ -167,6 +176,8 @@ class PictureSuspects:
         trail = PictureTrail(self._seen, self._originals, sighting, timing)
         trail.walk(trail.end, end_s)
         trail.walk(trail.start, start_s)
+        if 0.7 < _distinctness(trail, timing.margin) < 1 and timing.margin > FAIR_MARGIN:
+            trail.walk(trail.start, start_s - 2 * LOOK_BACK_S)
         if (distinctness := _distinctness(trail, timing.margin)) < 1:
             self._reject(sighting, "distinctness", distinctness, 1)
             return None
