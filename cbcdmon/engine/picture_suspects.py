@@ -79,6 +79,9 @@ def _distinctness(trail: PictureTrail, margin: float) -> float:
     motion = trail.motion
     if retimed := abs(trail.alignment.speed - 1) > 0.04:  # each speed is a further chance to fit
         margin *= 0.8
+    # A looping backdrop is shared by other foregrounds. So a loop must agree all over.
+    if (whole := max(trail.level / 0.86, margin / 0.55)) < 1:
+        return whole
     if trail.moving_s < LONG_MOTION_S:
         return max(motion + 0.4 * margin + 0.1, motion / 0.85, min(margin / 0.85, motion / 0.33))
     lasting = min(trail.moving_s / LASTING_MOTION_S, margin / FAIR_MARGIN, motion / 0.53)

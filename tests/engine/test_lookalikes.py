@@ -32,6 +32,18 @@ def test_a_shared_logo_ticker_and_side_bar(bench):
     assert bench.air(Piece(Footage(2), 10, alter_picture=branded)) == []
 
 
+def test_a_shared_looping_backdrop(bench):
+    def backdrop(frame, time_s):
+        loop = Footage(903).frame(time_s % 1.2, frame.shape[1::-1])
+        loop[50:130, 100:220] = frame[50:130, 100:220]
+        return loop
+
+    bench.add("quiz", Piece(Footage(1), 10, alter_picture=backdrop), encoding=MUTE)
+    assert bench.air(FILLER, Piece(Footage(2), 10, alter_picture=backdrop), encoding=MUTE) == []
+    (found,) = bench.air(FILLER, Piece(Footage(1), 10, alter_picture=backdrop), encoding=MUTE)
+    assert found.reference_start == pytest.approx(0, abs=0.1)
+
+
 def test_shared_bars_tone_black_silence_and_a_still(bench):
     leader = [Piece(Bars(), 4), Piece(Black(), 4), Piece(Still(Footage(5)), 4)]
     bench.add("master", *leader, Piece(Footage(1), 4))
