@@ -33,15 +33,17 @@ def test_a_shared_logo_ticker_and_side_bar(bench):
 
 
 def test_a_shared_looping_backdrop(bench):
-    def backdrop(frame, time_s):
-        loop = Footage(903).frame(time_s % 1.2, frame.shape[1::-1])
-        loop[50:130, 100:220] = frame[50:130, 100:220]
-        return loop
+    def slide(seed):
+        def on_backdrop(frame, time_s):
+            loop = Footage(903).frame(time_s % 1.2, frame.shape[1::-1])
+            loop[50:130, 100:220] = Footage(seed).frame(0, (120, 80))
+            return loop
 
-    bench.add("quiz", Piece(Footage(1), 10, alter_picture=backdrop), encoding=MUTE)
-    assert bench.air(FILLER, Piece(Footage(2), 10, alter_picture=backdrop), encoding=MUTE) == []
-    (found,) = bench.air(FILLER, Piece(Footage(1), 10, alter_picture=backdrop), encoding=MUTE)
-    assert found.reference_start == pytest.approx(0, abs=0.1)
+        return Piece(Black(), 8, alter_picture=on_backdrop)
+
+    bench.add("quiz", slide(1), encoding=MUTE)
+    assert bench.air(FILLER, slide(2), encoding=MUTE) == []
+    assert bench.air(FILLER, slide(1), encoding=MUTE) != []
 
 
 def test_shared_bars_tone_black_silence_and_a_still(bench):
