@@ -75,6 +75,10 @@ class Table:
             mapped[name] = kept = {s.number: known.get(s.number, {}) for s in segments}
         self._views = [SegmentView(txn, segment, kept.get(segment.number)) for segment in segments]
 
+    @property
+    def rows(self) -> int:
+        return _count(self._views)
+
     def lookup(self, query: Query) -> Hits:
         keys = query.keys.astype(np.uint32, copy=False).ravel()
         asked = keys.argsort()

@@ -129,6 +129,10 @@ class Library:
         with self._reading() as txn:
             return Table(txn, table, self._mapped).lookup(query)
 
+    def rows(self, table: str) -> int:
+        with self._reading() as txn:
+            return Table(txn, table).rows
+
     def chunk(self, number: int, kind: str, position: int) -> bytes | None:
         with self._reading() as txn:
             return chunks.read(txn, number, kind, position)

@@ -18,8 +18,10 @@ from cbcdmon.matching.placement import Placement, fit_points
 from cbcdmon.matching.votes import FrameMatches, PictureLead
 from cbcdmon.media.pictures import Picture
 
-# Postings read for one picture. Raising it finds fainter copies in a large library, for CPU.
-ORB_BUDGET = 1_500_000
+# Postings read for one picture. Raising these finds fainter copies in a large library, for CPU.
+# The same share of the table finds as much at any size; the most is reached at about 400 hours.
+ORB_SHARE = 1 / 300
+LEAST_ORB_BUDGET, MOST_ORB_BUDGET = 200_000, 1_500_000
 DCT_BUDGET = 30_000
 SIGNATURE_BITS = 15  # raising it admits more true matches, and many more false ones
 DCT_BITS = 12
@@ -97,8 +99,9 @@ def seconded(
 
 def _by_words(library: Library, query: PictureQuery) -> list[PictureLead]:
     words = query.words
+    budget = min(max(int(ORB_SHARE * library.rows("orb")), LEAST_ORB_BUDGET), MOST_ORB_BUDGET)
     hits = library.lookup(
-        "orb", Query(words.keys, ORB_BUDGET, np.exp(words.doubt), words.signatures, SIGNATURE_BITS)
+        "orb", Query(words.keys, budget, np.exp(words.doubt), words.signatures, SIGNATURE_BITS)
     )
     if len(hits) < FEWEST_POINTS:
         return []
