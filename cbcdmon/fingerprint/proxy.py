@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
+from itertools import islice
 
 import av
 import cv2
@@ -58,10 +59,23 @@ def frames(chunk: bytes) -> Iterator[av.VideoFrame]:
         yield from decoder.decode(packet)
 
 
-def gray_frames(chunk: bytes) -> Array:
-    """The chunk's luma: frames x HEIGHT x WIDTH."""
-    planes = (np.frombuffer(memoryview(frame.planes[0]), np.uint8) for frame in frames(chunk))
-    return np.stack([plane.reshape(HEIGHT, -1)[:, :WIDTH] for plane in planes])
+class GrayChunk:
+    """A chunk's luma, decoded only as far as it is asked for."""
+
+    def __init__(self, chunk: bytes) -> None:
+        self._frames = frames(chunk)
+        self._gray = np.empty((CHUNK_FRAMES, HEIGHT, WIDTH), np.uint8)
+        self._count = 0
+
+    def take(self, within: Array) -> Array:
+        """Past the end of a short chunk, its last frame repeats."""
+        for frame in islice(self._frames, max(within.max() + 1 - self._count, 0)):
+            plane = np.frombuffer(memoryview(frame.planes[0]), np.uint8)
+            self._gray[self._count] = plane.reshape(HEIGHT, -1)[:, :WIDTH]
+            self._count += 1
+        if self._count == CHUNK_FRAMES:
+            self._frames = iter(())  # frees the decoder
+        return self._gray[: self._count].take(within, 0, mode="clip")
 
 
 def still(chunk: bytes, within: int, aspect: float) -> Array:

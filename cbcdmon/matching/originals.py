@@ -33,7 +33,7 @@ class Originals:
             except LookupError:
                 continue
             wanted = positions == position
-            found[wanted] = chunk[np.minimum(within[wanted], len(chunk) - 1)]
+            found[wanted] = chunk.take(within[wanted])
         return found
 
     def decibels(self, reference: Reference, first: int, count: int) -> Array:
@@ -50,8 +50,8 @@ class Originals:
             found[max(at, 0) :][: len(part)] = part
         return found
 
-    def _decode_pictures(self, number: int, position: int) -> Array:
-        return proxy.gray_frames(self._chunk(number, "picture", position))
+    def _decode_pictures(self, number: int, position: int) -> proxy.GrayChunk:
+        return proxy.GrayChunk(self._chunk(number, "picture", position))
 
     def _decode_sound(self, number: int, position: int) -> Array:
         return spectrum.unpack(self._chunk(number, "sound", position))

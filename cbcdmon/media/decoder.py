@@ -72,7 +72,8 @@ class FrameDecoder:
         if self._rough_side:
             options["skip_loop_filter"] = "all"
             if codec.name in _LOWRES_CODECS and codec.width >= 2 * self._rough_side:
-                options["lowres"] = "1"
+                # Scouted frames become proof too, so a quarter must leave some to spare.
+                options["lowres"] = "2" if codec.width >= 5 * self._rough_side else "1"
         context.options = options
         # Opened now, as some decoders would keep for good the `skip_frame` that they open with.
         with contextlib.suppress(av.FFmpegError):
