@@ -45,7 +45,7 @@ def on_library(library: Path, recording: Path, folder: Path) -> dict[str, float]
 
 def hours(folder: Path) -> str:
     with Library.open(folder) as library:
-        return f"{sum(reference.seconds for reference in library.references()) / 3600:.3g} h"
+        return f"{library.hours():.3g} h"
 
 
 def main() -> None:

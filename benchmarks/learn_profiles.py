@@ -56,7 +56,7 @@ def main() -> None:
             groups = dict(compare(bench.library, paper, cases, tolerated=0))
             shipped = replace(paper, thresholds=learned[paper.scoring])
             groups["as packaged"] = [calibration.replay(bench.library, shipped, c) for c in cases]
-            rows = {n: summarise(g, bench.reference_hours, Costs()) for n, g in groups.items()}
+            rows = {n: summarise(g, bench.library.hours(), Costs()) for n, g in groups.items()}
             print(f"{name} on {part}\n{report.table(rows)}\n", flush=True)
     packaged = {"thresholds": {n: asdict(t) for n, t in learned.items()}, "equalisation": tables}
     path = Path(__file__).parent.parent / "cbcdmon" / "data" / CALIBRATION_FILE

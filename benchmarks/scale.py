@@ -69,19 +69,15 @@ def lookup_ms(library: Library, recording: Path) -> float:
 
 def grow(folder: Path, pieces: list[Path]) -> Iterator[float]:
     """Yields the hours that the library holds, at the start and at each size."""
-
-    def hours(library: Library) -> float:
-        return sum(reference.seconds for reference in library.references()) / 3600
-
     with Library.open(folder) as library:
-        held_h = hours(library)
+        held_h = library.hours()
     yield held_h
     run(*CBCDMON, "add", "--library", folder, *pieces)
     for size_h in SIZES_H:
         with Library.open(folder) as library:
             if size_h == SIZES_H[1]:
                 real = [library.export(piece.stem) for piece in pieces]
-            while (missing_h := size_h - (held_h := hours(library))) > 0.5:
+            while (missing_h := size_h - (held_h := library.hours())) > 0.5:
                 seed = library.count()
                 library.add(f"synthetic-{seed}", synthetic(real, min(missing_h, LONGEST_H), seed))
         yield held_h

@@ -11,7 +11,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import Progress
 
-from cbcdmon.cli.common import complain, in_parallel, media_files, workers_library
+from cbcdmon.cli.common import Failures, complain, in_parallel, media_files, workers_library
 from cbcdmon.engine.ingest import file_digest, fingerprint_file
 from cbcdmon.engine.profiles import load_recipe
 from cbcdmon.errors import InputError, UsageError
@@ -35,13 +35,8 @@ class _Entry:
 
 
 def add(options: argparse.Namespace) -> int:
-    failures: list[InputError] = []
-
-    def fail(error: InputError) -> None:
-        complain(error)
-        failures.append(error)
-
-    entries = _plan(options, fail)
+    failures = Failures()
+    entries = _plan(options, failures.add)
     with _open(options) as library:
         new = []
         for entry in entries:
@@ -49,7 +44,7 @@ def add(options: argparse.Namespace) -> int:
                 if _is_new(library, entry, options.replace):
                     new.append(entry)
             except InputError as error:
-                fail(error)
+                failures.add(error)
         console = Console(stderr=True)
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("Fingerprinting", total=len(new))
@@ -62,8 +57,8 @@ def add(options: argparse.Namespace) -> int:
                         raise record
                     _store(library, entry, record, options.replace)
                 except InputError as error:
-                    fail(error)
-    return 1 if failures else 0
+                    failures.add(error)
+    return failures.exit_status
 
 
 def _open(options: argparse.Namespace) -> Library:

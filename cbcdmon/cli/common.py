@@ -47,6 +47,17 @@ def _at_least_one(text: str) -> int:
     return int(text)
 
 
+class Failures:
+    """Inputs that failed while a command went on with the others."""
+
+    def __init__(self) -> None:
+        self.exit_status = 0
+
+    def add(self, error: object) -> None:
+        complain(error)
+        self.exit_status = 1
+
+
 def complain(message: object) -> None:
     print(f"cbcdmon: {message}", file=sys.stderr)
 

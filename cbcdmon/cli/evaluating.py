@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from rich.console import Console
 from rich.text import Text
 
-from cbcdmon.cli.common import complain, media_files
+from cbcdmon.cli.common import Failures, complain, media_files
 from cbcdmon.engine.floor import floor_settings
 from cbcdmon.engine.profiles import load_recipe
 from cbcdmon.engine.uniform.profile import Profile
@@ -34,18 +34,13 @@ def evaluate(options: argparse.Namespace) -> int:
     recipe = _recipe(options)
     if options.plot and (options.plot.is_dir() or not options.plot.parent.is_dir()):
         raise UsageError(f"--plot {options.plot}: name a file in a folder that exists")
-    failures: list[object] = []
-
-    def fail(error: object) -> None:
-        complain(error)
-        failures.append(error)
-
+    failures = Failures()
     with Console(stderr=True).status("") as status, TemporaryDirectory(prefix="cbcdmon-") as folder:
 
         def note(text: str) -> None:
             status.update(Text(text))
 
-        trial = _trial(options, Path(folder), note, fail)
+        trial = _trial(options, Path(folder), note, failures.add)
         if options.learn and len(trial.cases) < FEWEST_CASES_TO_LEARN + options.tolerate:
             raise UsageError(f"--learn needs {FEWEST_CASES_TO_LEARN} cases more than it tolerates")
         with open_bench(trial, recipe, note, complain) as bench:
@@ -55,11 +50,11 @@ def evaluate(options: argparse.Namespace) -> int:
                 groups = by_cell(_learn_floor(bench, options))
             else:
                 groups = _study(bench, options)
-            reference_hours = bench.reference_hours
+            reference_hours = bench.library.hours()
     if options.learn or options.compare:
         complain("these figures come from the cases that the thresholds were learned on")
     _print(groups, reference_hours, options)
-    return 1 if failures else 0
+    return failures.exit_status
 
 
 def _recipe(options: argparse.Namespace) -> Recipe:

@@ -17,6 +17,7 @@ from cbcdmon.matching.picture_trail import Seen
 from cbcdmon.media.buffer import PacketBuffer
 from cbcdmon.media.packets import Packet
 from cbcdmon.media.pictures import Frame, PictureReader
+from cbcdmon.media.sound import origin_before
 
 
 class Effort(enum.IntEnum):
@@ -72,7 +73,7 @@ class CascadeWatcher:
     def feed(self, packet: Packet, effort: Effort) -> list[Finding]:
         self._seen.thorough = effort is Effort.FULL
         if packet.track == "sound":
-            self._ears = self._ears or Ears(max(round(packet.stream_s - 1), 0))
+            self._ears = self._ears or Ears(origin_before(packet))
             self._ears.feed(packet)
             news = self._listen(self._ears)
         else:

@@ -26,10 +26,6 @@ class Bench:
     scratch: Path
     note: Callable[[str], None]
 
-    @property
-    def reference_hours(self) -> float:
-        return sum(reference.seconds for reference in self.library.references()) / 3600
-
     def scan(self) -> list[Outcome]:
         """With the daemon's own engine."""
         outcomes = []

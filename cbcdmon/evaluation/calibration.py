@@ -4,6 +4,7 @@ For the papers' profiles, looking frames up is the costly part, so it is done on
 Any matcher, detectors and thresholds can then be replayed over it.
 """
 
+import functools
 import pickle
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -87,13 +88,8 @@ def with_thresholds(
 
     A threshold that no false claim bears on stays as it was.
     """
-
-    def ceiling(by_case: Iterable[Iterable[float]]) -> float:
-        return _ceiling(by_case, tolerated)
-
-    def beyond(score: float) -> float:
-        return _beyond(score, margin)
-
+    ceiling = functools.partial(_ceiling, tolerated=tolerated)
+    beyond = functools.partial(_beyond, margin=margin)
     false = [_false_claims(library, profile, observed) for observed in cases]
     scores = [[claim.scores for _, claim in claims] for claims in false]
     tops = {d: ceiling([s.get(d, 0.0) for s in case] for case in scores) for d in profile.detectors}

@@ -135,7 +135,7 @@ class Table:
             **postings.columns,
         }
         self._write(postings.keys, order, lambda name: columns[name], list(columns), 0, KEY_SPACE)
-        self._drop([])
+        self._store_listing()
 
     def tidy(self, horizon: Horizon) -> int:
         """Do the smallest merge that is due, and tell how many rows it took."""
@@ -162,7 +162,10 @@ class Table:
 
     def _merge(self, views: list[SegmentView], horizon: Horizon) -> None:
         self._merge_keys(views, horizon, views[0].segment.low, views[0].segment.high)
-        self._drop(views)
+        self._views = [view for view in self._views if view not in views]
+        for view in views:
+            view.delete()
+        self._store_listing()
 
     def _merge_keys(self, views: list[SegmentView], horizon: Horizon, low: int, high: int) -> None:
         """Write these keys' rows as one segment, or as one for each half if they are too many."""
@@ -199,11 +202,7 @@ class Table:
             segment = write_segment(self._txn, number, keys[order], columns, low, high)
             self._views.append(SegmentView(self._txn, segment))
 
-    def _drop(self, old: list[SegmentView]) -> None:
-        """Delete these segments, and store the list of the others."""
-        self._views = [view for view in self._views if view not in old]
-        for view in old:
-            view.delete()
+    def _store_listing(self) -> None:
         self._txn.put(self._key, json.dumps([vars(view.segment) for view in self._views]).encode())
 
 

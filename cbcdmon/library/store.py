@@ -112,6 +112,9 @@ class Library:
             ]
         return sorted(found, key=lambda reference: reference.id)
 
+    def hours(self) -> float:
+        return sum(reference.seconds for reference in self.references()) / 3600
+
     def count(self) -> int:
         with self._reading() as txn:
             return sum(1 for _ in chunks.under(txn, "id/"))

@@ -48,6 +48,11 @@ class _Run:
         return np.nan_to_num(np.concatenate(parts), copy=False).clip(-2, 2) if parts else _NOTHING
 
 
+def origin_before(first: Packet) -> int:
+    """A whole second to count samples from. An engine may be started late in a connection."""
+    return max(round(first.stream_s - 1), 0)
+
+
 class SoundDecoder:
     """Sample n of all that is returned lies at `origin_s + n / RATE`. Holes become zeros."""
 

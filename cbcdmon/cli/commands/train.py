@@ -6,8 +6,8 @@ The packaged ones suit most material, so this is optional.
 import argparse
 from pathlib import Path
 
-from cbcdmon.cli.common import complain, media_files
-from cbcdmon.errors import InputError, UsageError
+from cbcdmon.cli.common import Failures, media_files
+from cbcdmon.errors import UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,18 +35,14 @@ def _seed(text: str) -> int:
 def run(options: argparse.Namespace) -> int:
     from cbcdmon.engine.training import train
 
-    failures: list[InputError] = []
-
-    def fail(error: InputError) -> None:
-        complain(error)
-        failures.append(error)
-
+    failures = Failures()
     files = [file for path in options.footage for file in media_files(path)]
     try:
         options.out.mkdir(parents=True, exist_ok=True)
-        for name, data in train(files, options.profile, options.depth, options.seed, fail).items():
+        trained = train(files, options.profile, options.depth, options.seed, failures.add)
+        for name, data in trained.items():
             (options.out / name).write_bytes(data)
             print(f"wrote {options.out / name}")
     except OSError as error:
         raise UsageError(f"cannot write to {options.out}: {error.strerror}") from None
-    return 1 if failures else 0
+    return failures.exit_status

@@ -23,7 +23,7 @@ from cbcdmon.matching.frame_matches import TOP_MATCHES, FrameMatch, Sample, View
 from cbcdmon.media.decoder import FrameDecoder
 from cbcdmon.media.frames import Frame
 from cbcdmon.media.packets import Packet
-from cbcdmon.media.sound import SoundDecoder
+from cbcdmon.media.sound import SoundDecoder, origin_before
 
 Observation = Sample | Glimpse
 
@@ -52,8 +52,8 @@ class Searcher:
     def feed(self, packet: Packet) -> list[Observation]:
         if packet.track == "picture":
             return list(self._see(self._frame_decoder.feed(packet)))
-        if self._sound_origin_s is None:  # An engine may be started late in a connection.
-            self._sound_origin_s = max(round(packet.stream_s - 1), 0)
+        if self._sound_origin_s is None:
+            self._sound_origin_s = origin_before(packet)
             self._sound_decoder = SoundDecoder(self._sound_origin_s)
         return list(self._hear(self._sound_decoder.feed(packet)))
 
